@@ -1,0 +1,80 @@
+//! What a request wants to be true of its plan. It is not in the build key: a stored plan that
+//! lacks it is verified, not built again.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::file::Blob;
+use crate::record::{Level, Measurement};
+use crate::{Digest, Problem, Result};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    /// `ran` or `matched`.
+    pub level: Level,
+    /// The digest of the user's own inputs. Without it, they are seeded.
+    pub inputs: Option<Digest>,
+    /// For `matched`: the largest error allowed, relative to the size of each output.
+    pub tolerance: Option<f64>,
+    /// The file of inputs and reference outputs. A look-up needs none.
+    pub cases: Option<Blob>,
+}
+
+impl Check {
+    pub fn validate(&self) -> Result<()> {
+        let is_complete = match self.level {
+            Level::Matched => {
+                self.cases.is_some() && self.tolerance.is_some_and(|tolerance| tolerance >= 0.0)
+            }
+            Level::Ran => self.cases.is_some() || self.inputs.is_none(),
+            Level::Built | Level::Imported => false,
+        };
+        if is_complete {
+            return Ok(());
+        }
+        Err(Problem::input("the check is incomplete")
+            .hint("Its level is `ran`, or `matched` with `cases` and a `tolerance`."))
+    }
+
+    pub fn is_met_by(&self, measured: &Measurement) -> bool {
+        let close_enough =
+            measured.error.zip(self.tolerance).is_some_and(|(error, tolerance)| error <= tolerance);
+        measured.level >= self.level
+            && (self.inputs.is_none() || self.inputs == measured.inputs)
+            && (self.level < Level::Matched || close_enough)
+    }
+}
+
+/// What makes two jobs the same job. Reference outputs differ in their last bits from one CPU to
+/// the next, so they are not in it.
+pub fn run_key(key: Digest, check: Option<&Check>) -> Digest {
+    check.map_or(key, |check| {
+        Digest::of_json("trtfarm run 1", &(key, check.level, check.inputs, check.tolerance))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_measurement_serves_any_check_that_is_no_stricter() {
+        let measured = Measurement {
+            level: Level::Matched,
+            device: None,
+            inputs: None,
+            settings: Default::default(),
+            error: Some(0.002),
+            latency_ms: None,
+            run_memory: Default::default(),
+        };
+        let check =
+            Check { level: Level::Matched, inputs: None, tolerance: Some(0.01), cases: None };
+        assert!(check.is_met_by(&measured));
+        assert!(Check { level: Level::Ran, tolerance: None, ..check.clone() }.is_met_by(&measured));
+        assert!(!Check { tolerance: Some(0.001), ..check.clone() }.is_met_by(&measured));
+        assert!(!Check { inputs: Some(Digest::of("mine")), ..check.clone() }.is_met_by(&measured));
+        assert!(!check.is_met_by(&Measurement { level: Level::Ran, error: None, ..measured }));
+    }
+}

@@ -1,0 +1,132 @@
+//! Agents, and what they offer to build.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Timestamp;
+use crate::id::AgentId;
+use crate::job::Job;
+use crate::recipe::RecipeInfo;
+use crate::target::Target;
+
+/// What turns sources into a plan. Its revision changes whenever its plans would.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct BuilderId {
+    pub name: String,
+    pub revision: String,
+}
+
+impl BuilderId {
+    /// The built-in builder, through the Python bindings or trtexec alike. Raise its revision when
+    /// the same request would give another plan.
+    pub fn onnx() -> Self {
+        Self { name: Self::name_for(None), revision: "1".into() }
+    }
+
+    pub fn name_for(recipe: Option<&str>) -> String {
+        recipe.map_or_else(|| "onnx".into(), |name| format!("recipe:{name}"))
+    }
+}
+
+words! {
+    /// Something that a job may need, and that not every agent for its target can do.
+    Feature, "feature" {
+        Plugins = "plugins",
+        /// Several optimisation profiles.
+        Profiles = "profiles",
+        CalibrationData = "calibration_data",
+        Fp16Conversion = "fp16_conversion",
+        /// Running an ahead-of-time plan.
+        Run = "run",
+    }
+}
+
+impl Feature {
+    /// What it lets an agent do, to follow "can".
+    pub fn ability(self) -> &'static str {
+        match self {
+            Self::Plugins => "load plugins",
+            Self::Profiles => "build several profiles",
+            Self::CalibrationData => "calibrate from data",
+            Self::Fp16Conversion => "convert a model to FP16",
+            Self::Run => "run the plan",
+        }
+    }
+
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Plugins => {
+                "Plugins are code: an agent's owner allows them with `allow_plugins = true` in agent.toml."
+            }
+            Self::Profiles | Self::CalibrationData => {
+                "Install TensorRT's Python bindings on that host; its trtexec cannot."
+            }
+            Self::Fp16Conversion => {
+                "That TensorRT has no FP16 flag. Run `trtfarm toolchain install onnxruntime` on that host."
+            }
+            Self::Run => {
+                "That takes a GPU of that compute capability. Without --require, the plan is only built."
+            }
+        }
+    }
+}
+
+/// One thing that an agent can do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Offer {
+    pub target: Target,
+    pub builder: BuilderId,
+    #[serde(default)]
+    pub features: BTreeSet<Feature>,
+    /// Set if the builder is a recipe.
+    pub recipe: Option<RecipeInfo>,
+}
+
+impl Offer {
+    /// The only test of whether a job may go to an agent.
+    pub fn covers(&self, job: &Job) -> bool {
+        *self.target.id() == job.target
+            && self.builder == job.builder
+            && job.needs.is_subset(&self.features)
+    }
+}
+
+/// A place where one build runs at a time: a GPU, or the CPU for ahead-of-time targets.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Slot {
+    /// Unique within its agent.
+    pub name: String,
+    pub offers: Vec<Offer>,
+}
+
+/// What an agent says about itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct AgentInfo {
+    pub name: String,
+    /// Its trtfarm release.
+    pub version: String,
+    pub slots: Vec<Slot>,
+}
+
+impl AgentInfo {
+    pub fn offers(&self) -> impl Iterator<Item = &Offer> {
+        self.slots.iter().flat_map(|slot| &slot.offers)
+    }
+}
+
+/// An agent as coordinators last heard it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Presence {
+    pub id: AgentId,
+    pub info: AgentInfo,
+    pub last_seen: Timestamp,
+    pub online_until: Timestamp,
+}
+
+impl Presence {
+    pub fn is_online(&self, now: Timestamp) -> bool {
+        now < self.online_until
+    }
+}

@@ -1,0 +1,89 @@
+//! Identifiers of jobs, requests and agents.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::name::Namespace;
+use crate::{Problem, Result, Timestamp};
+
+const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+const TIME_DIGITS: usize = 9;
+const RANDOM_DIGITS: usize = 7;
+
+checked_string!(Serial, "Sixteen characters that sort by time of creation", check_serial);
+checked_string!(AgentId, "Names one agent across restarts", check_agent);
+
+fn check_serial(text: &str) -> Result<String> {
+    let lower = text.to_ascii_lowercase();
+    if lower.len() == TIME_DIGITS + RANDOM_DIGITS && lower.bytes().all(|b| ALPHABET.contains(&b)) {
+        return Ok(lower);
+    }
+    Err(Problem::input(format!("`{text}` is not a job id")).hint("`trtfarm jobs` lists the ids."))
+}
+
+fn check_agent(text: &str) -> Result<String> {
+    if (1..=64).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric()) {
+        return Ok(text.to_owned());
+    }
+    Err(Problem::input("an agent id is 1 to 64 ASCII letters and digits"))
+}
+
+impl Serial {
+    pub fn new(now: Timestamp, random: u64) -> Self {
+        let digits = |value: u64, count: usize| {
+            (0..count).rev().map(move |i| char::from(ALPHABET[(value >> (5 * i) & 31) as usize]))
+        };
+        Self(digits(now.millis(), TIME_DIGITS).chain(digits(random, RANDOM_DIGITS)).collect())
+    }
+
+    /// The prefix shared by about nine hours of serials. The store groups by it, so that listing
+    /// the newest few does not list them all.
+    pub fn period(&self) -> &str {
+        &self.0[..4]
+    }
+}
+
+/// A job's id. It names its namespace, so the id alone finds the job.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId {
+    pub serial: Serial,
+    pub namespace: Namespace,
+}
+
+impl FromStr for JobId {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (namespace, serial) = text.trim().rsplit_once('-').unwrap_or(("default", text.trim()));
+        Ok(Self { serial: serial.parse()?, namespace: namespace.parse()? })
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.namespace != Namespace::default() {
+            write!(f, "{}-", self.namespace)?;
+        }
+        write!(f, "{}", self.serial)
+    }
+}
+
+serde_as_text!(JobId, "A job's id");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn serials_sort_by_time_whatever_their_random_part() {
+        let at = |millis, random| Serial::new(Timestamp::from_millis(millis), random);
+        assert!(at(1_700_000_000_000, u64::MAX) < at(1_700_000_000_001, 0));
+    }
+
+    #[test]
+    fn a_job_id_carries_its_namespace() {
+        let id: JobId = "my-team-0123456789abcdef".parse().unwrap();
+        assert_eq!(id.namespace.as_str(), "my-team");
+        assert_eq!(id.to_string(), "my-team-0123456789abcdef");
+    }
+}

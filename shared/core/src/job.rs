@@ -1,0 +1,224 @@
+//! An unfinished job and its lease, as a pure state machine.
+//!
+//! A job is queued or leased. It has no finished state here: ending is a create-only write to the
+//! store, after which the job leaves the board.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Timestamp;
+use crate::fleet::{BuilderId, Feature};
+use crate::id::{AgentId, JobId, Serial};
+use crate::target::TargetId;
+
+/// A job is given up after this many attempts that ended without a result.
+pub const MAX_ATTEMPTS: usize = 4;
+/// Grows with each attempt, so that a fault that clears in seconds does not use them all.
+const RETRY_DELAY: Duration = Duration::from_secs(2);
+
+words! {
+    #[derive(Default)]
+    Priority, "priority" {
+        Low = "low",
+        #[default]
+        Normal = "normal",
+        High = "high",
+    }
+}
+
+words! {
+    Status, "status" {
+        Queued = "queued",
+        Running = "running",
+        Succeeded = "succeeded",
+        Failed = "failed",
+        Cancelled = "cancelled",
+    }
+}
+
+impl Status {
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// One handing of a job to an agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Attempt {
+    pub id: Serial,
+    pub agent: AgentId,
+    pub agent_name: String,
+    pub slot: String,
+    pub started: Timestamp,
+    /// Why it ended without a result, if it did.
+    pub lost: Option<String>,
+}
+
+/// What a running attempt is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    pub phase: String,
+    /// Bytes of host memory that the builder holds.
+    pub host_memory: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub attempt: Serial,
+    pub expires: Timestamp,
+    pub progress: Progress,
+}
+
+/// What dispatch needs to know of a job. The rest is in its stored record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub target: TargetId,
+    pub builder: BuilderId,
+    pub needs: BTreeSet<Feature>,
+    pub priority: Priority,
+    pub not_before: Timestamp,
+    pub attempts: Vec<Attempt>,
+    pub lease: Option<Lease>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A free slot asks for the job.
+    Claim(Attempt),
+    /// An issued attempt says that it is alive.
+    Renew(Attempt, Progress),
+    /// An attempt cannot finish, for a reason that another may not meet.
+    Abandon { attempt: Serial, why: String },
+    /// Time has passed.
+    Tick,
+}
+
+impl Job {
+    /// The attempt that holds the lease.
+    pub fn holder(&self) -> Option<&Attempt> {
+        let lease = self.lease.as_ref()?;
+        self.attempts.iter().find(|attempt| attempt.id == lease.attempt)
+    }
+
+    /// Whether it has used all its attempts, and must be ended as failed.
+    pub fn is_exhausted(&self) -> bool {
+        self.lease.is_none() && self.attempts.len() >= MAX_ATTEMPTS
+    }
+
+    pub fn is_claimable(&self, now: Timestamp) -> bool {
+        self.lease.is_none() && !self.is_exhausted() && now >= self.not_before
+    }
+
+    /// The job after `event`, or `None` if the event does not apply to it.
+    pub fn after(&self, event: &Event, now: Timestamp, lease_time: Duration) -> Option<Self> {
+        let held_by = |id: &Serial| self.lease.as_ref().is_some_and(|lease| lease.attempt == *id);
+        match event {
+            Event::Claim(attempt) if self.is_claimable(now) => {
+                Some(self.leased(attempt, Progress::default(), now + lease_time))
+            }
+            // An attempt that was thought lost takes the job back if nobody else has it.
+            Event::Renew(attempt, progress) if self.lease.is_none() || held_by(&attempt.id) => {
+                Some(self.leased(attempt, progress.clone(), now + lease_time))
+            }
+            Event::Abandon { attempt, why } if held_by(attempt) => {
+                Some(self.released(why, now + RETRY_DELAY * self.attempts.len() as u32))
+            }
+            Event::Tick if self.lease.as_ref().is_some_and(|lease| now >= lease.expires) => {
+                Some(self.released("the agent stopped answering", now))
+            }
+            _ => None,
+        }
+    }
+
+    fn leased(&self, attempt: &Attempt, progress: Progress, expires: Timestamp) -> Self {
+        let mut job = self.clone();
+        match job.attempts.iter_mut().find(|known| known.id == attempt.id) {
+            Some(known) => known.lost = None,
+            None => job.attempts.push(attempt.clone()),
+        }
+        job.lease = Some(Lease { attempt: attempt.id.clone(), expires, progress });
+        job
+    }
+
+    fn released(&self, why: &str, not_before: Timestamp) -> Self {
+        let mut job = Self { lease: None, not_before, ..self.clone() };
+        let holder = self.holder().map(|attempt| &attempt.id);
+        for attempt in job.attempts.iter_mut().filter(|attempt| Some(&attempt.id) == holder) {
+            attempt.lost = Some(why.to_owned());
+        }
+        job
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{LEASE, ahead_of_time, at, attempt, job};
+
+    fn queued() -> Job {
+        job("default", 0, &ahead_of_time("8.6", "1.7.1.116"))
+    }
+
+    fn renew(number: u64) -> Event {
+        Event::Renew(attempt(number), Progress::default())
+    }
+
+    fn run(events: &[(u64, Event)]) -> Job {
+        let step = |job: Job, (second, event): &(u64, Event)| {
+            job.after(event, at(*second), LEASE).unwrap_or_else(|| panic!("{event:?} was ignored"))
+        };
+        events.iter().fold(queued(), step)
+    }
+
+    #[test]
+    fn a_leased_job_is_not_claimed_again() {
+        let job = run(&[(0, Event::Claim(attempt(1)))]);
+        assert_eq!(job.after(&Event::Claim(attempt(2)), at(1), LEASE), None);
+    }
+
+    #[test]
+    fn a_lease_expires_once_unless_renewed() {
+        let job = run(&[(0, Event::Claim(attempt(1))), (15, renew(1))]);
+        assert_eq!(job.after(&Event::Tick, at(34), LEASE), None);
+        let job = job.after(&Event::Tick, at(35), LEASE).unwrap();
+        assert!(job.is_claimable(at(35)) && job.attempts[0].lost.is_some());
+        assert_eq!(job.after(&Event::Tick, at(99), LEASE), None);
+    }
+
+    #[test]
+    fn a_stale_attempt_cannot_disturb_its_successor() {
+        let job = run(&[
+            (0, Event::Claim(attempt(1))),
+            (20, Event::Tick),
+            (21, Event::Claim(attempt(2))),
+        ]);
+        let abandon = Event::Abandon { attempt: attempt(1).id, why: "late".into() };
+        assert_eq!(job.after(&renew(1), at(22), LEASE), None);
+        assert_eq!(job.after(&abandon, at(22), LEASE), None);
+    }
+
+    #[test]
+    fn an_agent_that_comes_back_in_time_costs_no_attempt() {
+        let job = run(&[(0, Event::Claim(attempt(1))), (20, Event::Tick), (600, renew(1))]);
+        assert_eq!(job.attempts, [attempt(1)]);
+        assert_eq!(run(&[(0, renew(1))]).holder(), Some(&attempt(1)), "after the board was lost");
+    }
+
+    #[test]
+    fn an_abandoned_job_rests_before_its_retry() {
+        let abandon = Event::Abandon { attempt: attempt(1).id, why: "disk full".into() };
+        let job = run(&[(0, Event::Claim(attempt(1))), (1, abandon)]);
+        assert!(!job.is_claimable(at(2)) && job.is_claimable(at(3)));
+    }
+
+    #[test]
+    fn a_job_that_loses_every_agent_is_given_up() {
+        let round = |n: u64| [(n * 30, Event::Claim(attempt(n))), (n * 30 + 20, Event::Tick)];
+        let job = run(&(0..MAX_ATTEMPTS as u64).flat_map(round).collect::<Vec<_>>());
+        assert!(job.is_exhausted() && !job.is_claimable(at(999)));
+    }
+}

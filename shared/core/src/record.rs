@@ -1,0 +1,341 @@
+//! What the store keeps. Every record is JSON with a `format` number, and is written once.
+//!
+//! Within a format, fields are only added, and each added field has a default.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::check::Check;
+use crate::diagnosis::Diagnosis;
+use crate::file::{Blob, RelativePath};
+use crate::fleet::{BuilderId, Feature, Offer};
+use crate::id::{JobId, Serial};
+use crate::job::{Attempt, Job, Priority, Status};
+use crate::name::{Name, Namespace, Tag};
+use crate::shape::Tensor;
+use crate::spec::Spec;
+use crate::target::{Target, TargetId};
+use crate::{Code, Digest, Problem, Result, Timestamp};
+
+/// The format that this release writes, and the newest that it reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Format(u32);
+
+impl Default for Format {
+    fn default() -> Self {
+        Self(1)
+    }
+}
+
+pub fn encode(record: &impl Serialize) -> String {
+    serde_json::to_string(record).expect("records convert to JSON")
+}
+
+/// Reads a record, and refuses a newer format by name.
+pub fn decode<T: for<'a> Deserialize<'a>>(bytes: &[u8], what: impl std::fmt::Display) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: Format,
+    }
+    let damaged = |error| {
+        Problem::new(Code::Corrupt, format!("{what} is damaged: {error}"))
+            .hint("Restore it from a backup.")
+    };
+    let Header { format: Format(found) } = serde_json::from_slice(bytes).map_err(damaged)?;
+    let Format(known) = Format::default();
+    if found > known {
+        let message =
+            format!("{what} is in format {found}, and this trtfarm reads up to format {known}");
+        return Err(Problem::new(Code::NewerFormat, message).hint("Upgrade trtfarm."));
+    }
+    serde_json::from_slice(bytes).map_err(damaged)
+}
+
+/// The root of a store.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FarmRecord {
+    pub format: Format,
+    /// Keeps this farm's jobs apart from another's on one NATS server.
+    pub id: Serial,
+}
+
+/// An offer that some agent made. This is how the farm remembers its targets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OfferRecord {
+    pub format: Format,
+    pub offer: Offer,
+    pub first_seen: Timestamp,
+}
+
+/// What was accepted: a name, the tag to move, and the job that answers for each target.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub format: Format,
+    /// Its order among requests decides which one a tag ends up at.
+    pub id: Serial,
+    pub name: Name,
+    pub tag: Tag,
+    /// See [`crate::key::spec_digest`].
+    pub spec: Digest,
+    pub builds: Vec<RequestedBuild>,
+    /// The id of the token that submitted it.
+    pub submitter: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RequestedBuild {
+    pub target: TargetId,
+    pub job: JobId,
+    /// Set where the plan was already built.
+    pub hit: Option<Digest>,
+}
+
+/// How a request ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RequestOutcome {
+    pub format: Format,
+    pub succeeded: bool,
+    /// The tag's revision once the request was applied to it.
+    pub revision: Option<u64>,
+}
+
+/// Sees to it that one generation of one key exists and passes a check. Equal requests share it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobRecord {
+    pub format: Format,
+    pub id: JobId,
+    pub key: Digest,
+    /// The generation of the key that it is to fill.
+    pub generation: u64,
+    /// The name in the first request for it.
+    pub name: Name,
+    pub spec: Spec,
+    pub target: Target,
+    pub builder: BuilderId,
+    pub check: Option<Check>,
+    pub priority: Priority,
+    pub time_limit_seconds: Option<u64>,
+    pub created: Timestamp,
+}
+
+/// What an agent must be able to do for a job.
+pub fn needs(spec: &Spec, check: Option<&Check>, target: &Target) -> BTreeSet<Feature> {
+    let mut needs = spec.needs(target);
+    needs.extend((check.is_some() && !target.is_device()).then_some(Feature::Run));
+    needs
+}
+
+impl JobRecord {
+    /// The files that its agent may read, apart from timing caches and the plan to verify.
+    pub fn inputs(&self) -> impl Iterator<Item = Blob> {
+        self.spec
+            .sources
+            .iter()
+            .map(|source| source.file)
+            .chain(self.check.as_ref().and_then(|check| check.cases))
+    }
+
+    /// The job as it first goes on the board.
+    pub fn queued(&self) -> Job {
+        Job {
+            id: self.id.clone(),
+            target: self.target.id().clone(),
+            builder: self.builder.clone(),
+            needs: needs(&self.spec, self.check.as_ref(), &self.target),
+            priority: self.priority,
+            not_before: Timestamp::from_millis(0),
+            attempts: Vec::new(),
+            lease: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Ending {
+    Succeeded { manifest: Digest },
+    Failed { diagnosis: Diagnosis },
+    Cancelled,
+}
+
+impl Ending {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Succeeded { .. } => Status::Succeeded,
+            Self::Failed { .. } => Status::Failed,
+            Self::Cancelled => Status::Cancelled,
+        }
+    }
+}
+
+/// How a job ended. The first one written stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub format: Format,
+    pub ending: Ending,
+    pub attempts: Vec<Attempt>,
+    pub finished: Timestamp,
+}
+
+/// What a plan needs on the GPU, in bytes, by TensorRT's account.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct PlanMemory {
+    pub weights: Option<u64>,
+    pub activations: Option<u64>,
+    /// Input and output buffers at the largest shapes.
+    pub io: Option<u64>,
+}
+
+/// The most that a process held, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct PeakMemory {
+    pub host: Option<u64>,
+    pub device: Option<u64>,
+}
+
+/// A file that must lie beside a plan, such as a plugin library.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Companion {
+    pub path: RelativePath,
+    pub file: Blob,
+}
+
+/// What a builder made, and how.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Product {
+    pub plan: Blob,
+    /// Its file's usual extension, if it is not a plain plan.
+    pub extension: Option<String>,
+    pub companions: Vec<Companion>,
+    pub inputs: Vec<Tensor>,
+    pub outputs: Vec<Tensor>,
+    /// The builder settings really used, those that the user left open included.
+    pub settings: BTreeMap<String, serde_json::Value>,
+    pub memory: PlanMemory,
+    pub build_seconds: f64,
+    pub build_memory: PeakMemory,
+}
+
+impl Product {
+    pub fn files(&self) -> impl Iterator<Item = Blob> {
+        std::iter::once(self.plan).chain(self.companions.iter().map(|companion| companion.file))
+    }
+}
+
+/// The files built, with their sources, options and target. Signed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Manifest {
+    pub format: Format,
+    pub namespace: Namespace,
+    pub key: Digest,
+    pub job: JobId,
+    pub spec: Spec,
+    pub target: Target,
+    pub builder: BuilderId,
+    /// Whether the plan was built outside the farm.
+    pub imported: bool,
+    pub product: Product,
+    pub created: Timestamp,
+}
+
+/// Leads from a build key to a manifest. The newest generation is the cache hit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KeyGeneration {
+    pub format: Format,
+    pub manifest: Digest,
+}
+
+words! {
+    /// How much is known to be true of a plan, from least to most.
+    Level, "verification level" {
+        /// Built elsewhere, and never run by the farm.
+        Imported = "imported",
+        /// Built by the farm, and never run.
+        Built = "built",
+        /// Loaded and run on a GPU in a fresh process.
+        Ran = "ran",
+        /// Run, with outputs that agree with the reference.
+        Matched = "matched",
+    }
+}
+
+/// What running a plan showed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Measurement {
+    pub level: Level,
+    /// The GPU that ran it. A stored verification has that beside its measurement instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<Target>,
+    /// The digest of the user's own inputs. Without it, they were seeded.
+    pub inputs: Option<Digest>,
+    /// The settings of the check.
+    pub settings: BTreeMap<String, serde_json::Value>,
+    /// The largest error against the reference, relative to the size of the output.
+    pub error: Option<f64>,
+    /// The median time of one run at the largest shapes.
+    pub latency_ms: Option<f64>,
+    pub run_memory: PeakMemory,
+}
+
+/// One passed check of one plan on one device. Signed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Verification {
+    pub format: Format,
+    pub manifest: Digest,
+    pub device: Target,
+    pub measurement: Measurement,
+    pub build_memory: PeakMemory,
+    pub created: Timestamp,
+}
+
+impl Manifest {
+    /// The level that these verifications of it establish.
+    pub fn level<'a>(&self, verifications: impl IntoIterator<Item = &'a Verification>) -> Level {
+        let unverified = if self.imported { Level::Imported } else { Level::Built };
+        verifications.into_iter().map(|check| check.measurement.level).fold(unverified, Level::max)
+    }
+}
+
+/// A timing cache that builds for one target may start from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TimingCache {
+    pub format: Format,
+    pub file: Blob,
+    pub created: Timestamp,
+}
+
+/// A search for the largest batch within a budget. Its trials are ordinary builds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BatchSearch {
+    pub format: Format,
+    /// The build key of the request with its batch set to 1.
+    pub key: Digest,
+    /// The named axis searched; otherwise the first of each input.
+    pub axis: Option<String>,
+    pub budget_bytes: u64,
+    pub max_batch: Option<u64>,
+    pub trials: Vec<BatchTrial>,
+    pub created: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BatchTrial {
+    pub batch: u64,
+    pub fits: bool,
+    pub job: JobId,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused_by_name_whatever_else_it_holds() {
+        let problem =
+            decode::<KeyGeneration>(br#"{"manifest": 7, "format": 2}"#, "x.json").unwrap_err();
+        assert_eq!(problem.code, Code::NewerFormat);
+        assert!(problem.message.contains("x.json is in format 2"));
+    }
+}

@@ -1,0 +1,147 @@
+//! Detached Ed25519 signatures over the records that devices rely on.
+
+use ed25519_dalek::{Signer as _, SigningKey, VerifyingKey};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::record::{self, Format, Manifest, Verification};
+use crate::tag::TagRevision;
+use crate::{Code, Digest, Problem, Result};
+
+/// A record that is signed. The kind is part of what is signed, so that one kind of record cannot
+/// pass for another.
+pub trait Signable: Serialize + for<'a> Deserialize<'a> {
+    const KIND: &str;
+}
+
+impl Signable for Manifest {
+    const KIND: &str = "manifest";
+}
+
+impl Signable for Verification {
+    const KIND: &str = "verification";
+}
+
+impl Signable for TagRevision {
+    const KIND: &str = "tag";
+}
+
+fn statement(kind: &str, digest: Digest) -> String {
+    format!("trtfarm signature 1\n{kind}\n{digest}")
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Signature {
+    pub format: Format,
+    pub key_id: String,
+    /// In hexadecimal.
+    pub ed25519: String,
+}
+
+/// A key that has signed records in a store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct PublicKey {
+    pub format: Format,
+    pub key_id: String,
+    /// In hexadecimal.
+    pub ed25519: String,
+    /// Its predecessor's signature, of kind `key`, over the digest of the text in `ed25519`.
+    pub endorsement: Option<Signature>,
+}
+
+impl PublicKey {
+    fn accepts(&self, kind: &str, digest: Digest, signature: &Signature) -> bool {
+        let check = || {
+            let key = VerifyingKey::try_from(&hex::decode(&self.ed25519).ok()?[..]).ok()?;
+            let bytes =
+                ed25519_dalek::Signature::from_slice(&hex::decode(&signature.ed25519).ok()?)
+                    .ok()?;
+            key.verify_strict(statement(kind, digest).as_bytes(), &bytes).ok()
+        };
+        signature.key_id == self.key_id && check().is_some()
+    }
+}
+
+/// The farm's private key.
+pub struct Signer(SigningKey);
+
+impl Signer {
+    pub fn from_seed(seed: [u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(&seed))
+    }
+
+    fn key_id(&self) -> String {
+        Digest::of(self.0.verifying_key().as_bytes()).short()
+    }
+
+    pub fn public(&self) -> PublicKey {
+        let ed25519 = hex::encode(self.0.verifying_key().as_bytes());
+        PublicKey { format: Format::default(), key_id: self.key_id(), ed25519, endorsement: None }
+    }
+
+    pub fn sign<T: Signable>(&self, record: &T) -> Signed {
+        let document = record::encode(record);
+        let signature = self.0.sign(statement(T::KIND, Digest::of(&document)).as_bytes());
+        let ed25519 = hex::encode(signature.to_bytes());
+        let signature = Signature { format: Format::default(), key_id: self.key_id(), ed25519 };
+        Signed { document, signatures: vec![signature] }
+    }
+}
+
+/// A record's exact text, with its signatures.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Signed {
+    /// JSON. Its SHA-256 is the record's digest.
+    pub document: String,
+    pub signatures: Vec<Signature>,
+}
+
+impl Signed {
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.document)
+    }
+
+    /// The record, if one of `keys` signed it.
+    pub fn open<T: Signable>(&self, keys: &[PublicKey]) -> Result<T> {
+        let digest = self.digest();
+        let what = format!("{} {}", T::KIND, digest.short());
+        let valid = |signature| keys.iter().any(|key| key.accepts(T::KIND, digest, signature));
+        if !self.signatures.iter().any(valid) {
+            return Err(Problem::new(
+                Code::Corrupt,
+                format!("{what} is not signed by this farm's key"),
+            )
+            .hint("The store was changed or damaged. Restore it, or build again with --rebuild."));
+        }
+        record::decode(self.document.as_bytes(), what)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Note<const OTHER: bool> {
+        format: Format,
+        text: String,
+    }
+
+    impl<const OTHER: bool> Signable for Note<OTHER> {
+        const KIND: &str = if OTHER { "other" } else { "note" };
+    }
+
+    #[test]
+    fn only_the_signed_text_of_the_signed_kind_opens() {
+        let signer = Signer::from_seed([1; 32]);
+        let keys = [signer.public()];
+        let note = Note::<false> { format: Format::default(), text: "one".into() };
+        let signed = signer.sign(&note);
+        assert_eq!(signed.open(&keys), Ok(note));
+
+        assert!(signed.open::<Note<true>>(&keys).is_err());
+        assert!(signed.open::<Note<false>>(&[Signer::from_seed([2; 32]).public()]).is_err());
+        let altered = Signed { document: signed.document.replace("one", "two"), ..signed };
+        assert!(altered.open::<Note<false>>(&keys).is_err());
+    }
+}

@@ -1,0 +1,86 @@
+//! Points and spans of time. Callers read the clock and pass the reading in.
+
+use std::fmt;
+use std::ops::Add;
+use std::str::FromStr;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::{Code, Context, Problem, Result};
+
+/// Milliseconds since 1970. It prints in RFC 3339 form, in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(u64);
+
+impl Timestamp {
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(millis)
+    }
+
+    pub fn millis(self) -> u64 {
+        self.0
+    }
+
+    /// Time passed since `earlier`; zero if clocks disagree about which came first.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+
+    /// The same time without its fraction of a second, for display.
+    pub fn whole_seconds(self) -> Self {
+        Self(self.0 - self.0 % 1000)
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        Self(0) + time.duration_since(UNIX_EPOCH).unwrap_or_default()
+    }
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(u64::try_from(span.as_millis()).unwrap_or(u64::MAX)))
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let millis = i64::try_from(self.0).unwrap_or(i64::MAX);
+        write!(f, "{}", jiff::Timestamp::from_millisecond(millis).unwrap_or(jiff::Timestamp::MAX))
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let time: jiff::Timestamp = text.parse().or_problem(Code::BadInput, "not a time")?;
+        Ok(Self(u64::try_from(time.as_millisecond()).unwrap_or(0)))
+    }
+}
+
+serde_as_text!(Timestamp, "A time in RFC 3339 form");
+
+/// A span in its two largest units: `42s`, `3m 5s`, `2h 10m`, `4d 1h`.
+pub fn span(duration: Duration) -> String {
+    match duration.as_secs() {
+        s @ ..60 => format!("{s}s"),
+        s @ ..3600 => format!("{}m {}s", s / 60, s % 60),
+        s @ ..86_400 => format!("{}h {}m", s / 3600, s % 3600 / 60),
+        s => format!("{}d {}h", s / 86_400, s % 86_400 / 3600),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_round_trip_through_text() {
+        let time = Timestamp::from_millis(1_700_000_000_250);
+        assert_eq!(time.to_string(), "2023-11-14T22:13:20.25Z");
+        assert_eq!(time.to_string().parse(), Ok(time));
+    }
+}
