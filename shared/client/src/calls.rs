@@ -1,0 +1,109 @@
+//! One method for each route.
+
+use std::fmt::Display;
+
+use http::Method;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use trtfarm_core::Result;
+use trtfarm_core::api::{
+    Agents, Assignment, Build, Builds, Claim, Directive, IssuedToken, Jobs, LogPage, Lookup,
+    NewToken, Plans, Release, Report, Submission, Targets, Tokens, Welcome,
+};
+use trtfarm_core::fleet::AgentInfo;
+use trtfarm_core::id::{AgentId, JobId};
+use trtfarm_core::name::{Name, Reference};
+use trtfarm_core::token::TokenRecord;
+use trtfarm_core::wire::Frame;
+
+use crate::{Body, Client};
+
+fn escape(value: impl Display) -> String {
+    utf8_percent_encode(&value.to_string(), NON_ALPHANUMERIC).to_string()
+}
+
+/// `&name=value`, or nothing.
+fn optional(name: &str, value: Option<impl Display>) -> String {
+    value.map(|value| format!("&{name}={}", escape(value))).unwrap_or_default()
+}
+
+impl Client {
+    pub async fn targets(&self) -> Result<Targets> {
+        self.get("/v1/targets").await
+    }
+
+    pub async fn agents(&self) -> Result<Agents> {
+        self.get("/v1/agents").await
+    }
+
+    pub async fn submit(&self, submission: &Submission) -> Result<Builds> {
+        self.json(Method::POST, "/v1/builds", Body::json(submission)).await
+    }
+
+    pub async fn look_up(&self, submission: &Submission) -> Result<Lookup> {
+        self.json(Method::POST, "/v1/lookups", Body::json(submission)).await
+    }
+
+    /// A job's state, once it changes or `wait` seconds have passed.
+    pub async fn job(&self, id: &JobId, wait: u64) -> Result<Build> {
+        self.get(&format!("/v1/jobs/{id}?wait={wait}")).await
+    }
+
+    pub async fn jobs(&self, limit: usize, before: Option<&JobId>) -> Result<Jobs> {
+        self.get(&format!("/v1/jobs?limit={limit}{}", optional("before", before))).await
+    }
+
+    pub async fn cancel(&self, id: &JobId) -> Result<Build> {
+        self.json(Method::POST, &format!("/v1/jobs/{id}/cancel"), Body::None).await
+    }
+
+    pub async fn log(&self, id: &JobId, cursor: Option<&str>, wait: u64) -> Result<LogPage> {
+        self.get(&format!("/v1/jobs/{id}/log?wait={wait}{}", optional("cursor", cursor))).await
+    }
+
+    pub async fn plans(&self, name: Option<&Name>, after: Option<&Name>) -> Result<Plans> {
+        self.get(&format!("/v1/plans?{}{}", optional("name", name), optional("after", after))).await
+    }
+
+    pub async fn release(&self, reference: &Reference) -> Result<Release> {
+        let path = match reference {
+            Reference::Tagged(Name { namespace, model }, tag) => {
+                format!("/v1/namespaces/{namespace}/models/{}/tags/{}", escape(model), escape(tag))
+            }
+            Reference::Plan(digest) => format!("/v1/plans/{digest}"),
+        };
+        self.get(&path).await
+    }
+
+    pub async fn create_token(&self, new: &NewToken) -> Result<IssuedToken> {
+        self.json(Method::POST, "/v1/tokens", Body::json(new)).await
+    }
+
+    pub async fn tokens(&self) -> Result<Tokens> {
+        self.get("/v1/tokens").await
+    }
+
+    pub async fn revoke_token(&self, id: &str) -> Result<TokenRecord> {
+        self.json(Method::DELETE, &format!("/v1/tokens/{}", escape(id)), Body::None).await
+    }
+
+    pub async fn greet(&self, id: &AgentId, info: &AgentInfo) -> Result<Welcome> {
+        self.json(Method::PUT, &format!("/v1/agents/{id}"), Body::json(info)).await
+    }
+
+    pub async fn leave(&self, id: &AgentId) -> Result<()> {
+        self.call(Method::DELETE, &format!("/v1/agents/{id}"), Body::None).await.map(drop)
+    }
+
+    /// Waits some seconds for a job.
+    pub async fn claim(&self, claim: &Claim) -> Result<Option<Assignment>> {
+        self.json(Method::POST, "/v1/claims", Body::json(claim)).await
+    }
+
+    pub async fn send_frame(&self, frame: &Frame) -> Result<Directive> {
+        self.json(Method::POST, "/v1/attempt/frames", Body::Binary(frame.encode().into())).await
+    }
+
+    pub async fn report(&self, report: &Report) -> Result<()> {
+        self.call(Method::POST, "/v1/attempt/report", Body::json(report)).await.map(drop)
+    }
+}

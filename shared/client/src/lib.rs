@@ -1,0 +1,159 @@
+//! The farm's HTTP API, from outside.
+
+mod calls;
+pub mod download;
+pub mod transport;
+pub mod upload;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderValue, Method, Response};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use trtfarm_core::api::{ErrorBody, TICKET_HEADER};
+use trtfarm_core::token::Token;
+use trtfarm_core::{Code, Context, Problem, Result, record};
+
+use crate::transport::Transport;
+
+/// How many chunks are in flight at once.
+const PARALLEL: usize = 8;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(3);
+
+/// Told of each further number of bytes that a transfer has dealt with.
+pub type OnBytes<'a> = &'a (dyn Fn(u64) + Send + Sync);
+
+#[derive(Clone)]
+pub struct Client {
+    transport: Arc<dyn Transport>,
+    token: Option<Token>,
+    ticket: Option<String>,
+    patience: Duration,
+}
+
+enum Body {
+    None,
+    Json(String),
+    Binary(Bytes),
+}
+
+impl Body {
+    fn json(value: &impl Serialize) -> Self {
+        Self::Json(record::encode(value))
+    }
+}
+
+impl Client {
+    pub fn new(transport: Arc<dyn Transport>, token: Option<Token>) -> Self {
+        Self { transport, token, ticket: None, patience: Duration::from_secs(1) }
+    }
+
+    /// A client that keeps retrying each call for this long while the farm is unavailable. Every
+    /// call is safe to repeat.
+    #[must_use]
+    pub fn with_patience(&self, patience: Duration) -> Self {
+        Self { patience, ..self.clone() }
+    }
+
+    /// A client that acts for one attempt.
+    #[must_use]
+    pub fn with_ticket(&self, ticket: &str) -> Self {
+        Self { ticket: Some(ticket.to_owned()), ..self.clone() }
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.json(Method::GET, path, Body::None).await
+    }
+
+    async fn json<T: DeserializeOwned>(&self, method: Method, path: &str, body: Body) -> Result<T> {
+        let bytes = self.call(method, path, body).await?;
+        serde_json::from_slice(&bytes).map_err(|error| {
+            Problem::new(
+                Code::Unavailable,
+                format!("the answer to {path} is not a farm's: {error}"),
+            )
+            .hint("Check that the URL leads to `trtfarm serve`, and not to a sign-in page.")
+        })
+    }
+
+    async fn call(&self, method: Method, path: &str, body: Body) -> Result<Bytes> {
+        let (content_type, body) = match body {
+            Body::None => (None, Bytes::new()),
+            Body::Json(text) => (Some("application/json"), text.into()),
+            Body::Binary(bytes) => (Some("application/octet-stream"), bytes),
+        };
+        let (mut delay, mut first_failure) = (FIRST_RETRY, None);
+        loop {
+            let request = self.request(&method, path, content_type, body.clone())?;
+            match self.transport.send(request).await.and_then(read_answer) {
+                Err(problem) if problem.is_transient() => {
+                    if first_failure.get_or_insert_with(std::time::Instant::now).elapsed()
+                        >= self.patience
+                    {
+                        return Err(problem);
+                    }
+                }
+                answer => return answer,
+            }
+            tokio::time::sleep(delay).await;
+            delay = LONGEST_RETRY.min(delay * 2);
+        }
+    }
+
+    fn request(
+        &self,
+        method: &Method,
+        path: &str,
+        content_type: Option<&str>,
+        body: Bytes,
+    ) -> Result<http::Request<Bytes>> {
+        let mut request = http::Request::builder().method(method).uri(path);
+        if let Some(token) = &self.token {
+            let mut value =
+                HeaderValue::try_from(format!("Bearer {}", token.expose())).context("bad token")?;
+            value.set_sensitive(true);
+            request = request.header(AUTHORIZATION, value);
+        }
+        if let Some(ticket) = &self.ticket {
+            request = request.header(TICKET_HEADER, ticket);
+        }
+        if let Some(content_type) = content_type {
+            request = request.header(CONTENT_TYPE, content_type);
+        }
+        request.body(body).context("could not form a request")
+    }
+}
+
+/// The body of a success. A failure is the farm's own error, or else comes from something in front
+/// of the farm.
+fn read_answer(response: Response<Bytes>) -> Result<Bytes> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response.into_body());
+    }
+    if let Ok(ErrorBody { error }) = serde_json::from_slice(response.body()) {
+        return Err(error);
+    }
+    let (code, hint) = match status.as_u16() {
+        300..=399 => {
+            (Code::Unavailable, "Give the URL that it redirects to, usually the https:// one.")
+        }
+        401 | 403 | 407 => {
+            (Code::Unauthorized, "A proxy refused it. It must pass the Authorization header on.")
+        }
+        413 => (
+            Code::TooLarge,
+            "Raise the proxy's limit on request bodies (client_max_body_size in nginx).",
+        ),
+        500.. => (
+            Code::Unavailable,
+            "A proxy answered. Check that `trtfarm serve` is running behind it.",
+        ),
+        _ => (Code::Unavailable, "Check that the URL leads to `trtfarm serve`."),
+    };
+    Err(Problem::new(code, format!("the farm's URL answered {status}")).hint(hint))
+}

@@ -1,0 +1,74 @@
+//! How requests reach a coordinator.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{Request, Response};
+use trtfarm_core::api::MAX_WAIT_SECONDS;
+use trtfarm_core::{Code, Context, Problem, Result};
+use url::Url;
+
+pub const USER_AGENT: &str = concat!("trtfarm/", env!("CARGO_PKG_VERSION"));
+
+/// Carries one request, whose URI is a path under `/v1`. Bodies are small: files move as chunks.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>>;
+}
+
+/// A coordinator at a URL, which may have a path of its own behind a reverse proxy.
+pub struct Http {
+    client: reqwest::Client,
+    base: String,
+}
+
+impl Http {
+    pub fn new(url: &str) -> Result<Self> {
+        let refuse = |why: &str| {
+            Problem::input(format!("the farm's URL {why}"))
+                .hint("Write it like https://farm.example.com or http://127.0.0.1:7878.")
+        };
+        let url =
+            Url::parse(url.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let url = url.ok_or_else(|| refuse("is not an http:// or https:// URL"))?;
+        if !url.username().is_empty() || url.query().is_some() || url.fragment().is_some() {
+            return Err(refuse("cannot hold a user name, a query or a fragment"));
+        }
+        let mut client = reqwest::Client::builder()
+            .user_agent(USER_AGENT)
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(Duration::from_secs(MAX_WAIT_SECONDS + 70));
+        if url.scheme() == "http" {
+            // Loading the system's certificates takes time, and fails on a host that has none.
+            client = client.tls_certs_only([]);
+        }
+        let client = client.build().context("could not set up HTTP")?;
+        Ok(Self { client, base: url.as_str().trim_end_matches('/').to_owned() })
+    }
+}
+
+#[async_trait]
+impl Transport for Http {
+    async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
+        let (head, body) = request.into_parts();
+        let exchange = async {
+            let request = self.client.request(head.method, format!("{}{}", self.base, head.uri));
+            let answer = request.headers(head.headers).body(body).send().await?;
+            let status = answer.status();
+            let mut response = Response::new(answer.bytes().await?);
+            *response.status_mut() = status;
+            Ok(response)
+        };
+        let result = exchange.await.map_err(reqwest::Error::without_url);
+        result
+            .or_problem(
+                Code::Unavailable,
+                format_args!("could not reach the farm at {}", self.base),
+            )
+            .map_err(|problem| {
+                problem.hint("Check TRTFARM_URL, and that `trtfarm serve` is running there.")
+            })
+    }
+}

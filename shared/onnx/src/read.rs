@@ -1,0 +1,239 @@
+//! Walks `ModelProto`. The field numbers are those of `onnx.proto`.
+
+use std::collections::HashSet;
+use std::fs::File;
+
+use trtfarm_core::file::RelativePath;
+use trtfarm_core::shape::{Axis, Tensor};
+
+use crate::Model;
+use crate::protobuf::Value::{Number, Until};
+use crate::protobuf::{Fault, Result};
+
+type Reader = crate::protobuf::Reader<File>;
+
+const ELEMENT_TYPES: &str = "undefined float32 uint8 int8 uint16 int16 int32 int64 string bool \
+    float16 float64 uint32 uint64 complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz \
+    float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1";
+
+fn element_type(number: u64) -> String {
+    let name = ELEMENT_TYPES.split(' ').nth(number as usize);
+    name.map_or_else(|| format!("type{number}"), str::to_owned)
+}
+
+pub fn model(file: File, length: u64) -> Result<Model> {
+    let mut model = Model::default();
+    let (mut has_graph, mut has_opset) = (false, false);
+    Reader::new(file).message(length, |reader, field| match (field.number, field.value) {
+        (2, Until(end)) => reader.text(end).map(|producer| model.producer = producer),
+        (7, Until(end)) => {
+            has_graph = true;
+            graph(reader, end, &mut model, true)
+        }
+        (8, Until(end)) => {
+            has_opset = true;
+            opset(reader, end, &mut model)
+        }
+        (25, Until(end)) => {
+            reader.message(end, |reader, field| match (field.number, field.value) {
+                (7, Until(end)) => node(reader, end, &mut model),
+                _ => Ok(()),
+            })
+        }
+        _ => Ok(()),
+    })?;
+    // The operator sets follow the graph, so a file cut exactly between fields lacks them.
+    if !has_graph || !has_opset {
+        return Err(Fault::CutShort(None));
+    }
+    if model.outputs.is_empty() {
+        let hint = "Export it again with its outputs.";
+        return Err(Fault::Unusable { why: "has no outputs".into(), hint });
+    }
+    Ok(model)
+}
+
+fn opset(reader: &mut Reader, end: u64, model: &mut Model) -> Result<()> {
+    let (mut domain, mut version) = (String::new(), None);
+    reader.message(end, |reader, field| {
+        match (field.number, field.value) {
+            (1, Until(end)) => domain = reader.text(end)?,
+            (2, Number(number)) => version = Some(number),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    if ["", "ai.onnx"].contains(&domain.as_str()) {
+        model.opset = version;
+    }
+    Ok(())
+}
+
+fn graph(reader: &mut Reader, end: u64, model: &mut Model, is_main: bool) -> Result<()> {
+    let mut weights = HashSet::new();
+    reader.message(end, |reader, field| {
+        match (field.number, field.value) {
+            (1, Until(end)) => node(reader, end, model)?,
+            (5, Until(end)) => drop(weights.insert(tensor(reader, end, model)?)),
+            (15, Until(end)) => weights.extend(sparse_tensor(reader, end, model)?),
+            (11..=13, Until(end)) if is_main => {
+                let value = value_info(reader, end, model)?;
+                match field.number {
+                    11 => model.inputs.push(value),
+                    12 => model.outputs.push(value),
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    if is_main {
+        model.inputs.retain(|input| !weights.contains(&input.name));
+    }
+    Ok(())
+}
+
+fn node(reader: &mut Reader, end: u64, model: &mut Model) -> Result<()> {
+    reader.message(end, |reader, field| {
+        match (field.number, field.value) {
+            (4, Until(end)) => *model.operators.entry(reader.text(end)?).or_default() += 1,
+            (5, Until(end)) => attribute(reader, end, model)?,
+            _ => {}
+        }
+        Ok(())
+    })
+}
+
+fn attribute(reader: &mut Reader, end: u64, model: &mut Model) -> Result<()> {
+    reader.message(end, |reader, field| match (field.number, field.value) {
+        (5 | 10, Until(end)) => tensor(reader, end, model).map(drop),
+        (6 | 11, Until(end)) => graph(reader, end, model, false),
+        (22 | 23, Until(end)) => sparse_tensor(reader, end, model).map(drop),
+        _ => Ok(()),
+    })
+}
+
+fn sparse_tensor(reader: &mut Reader, end: u64, model: &mut Model) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    reader.message(end, |reader, field| match (field.number, field.value) {
+        (1 | 2, Until(end)) => tensor(reader, end, model).map(|name| names.push(name)),
+        _ => Ok(()),
+    })?;
+    Ok(names)
+}
+
+/// Notes a tensor's size and its external file, and returns its name.
+fn tensor(reader: &mut Reader, end: u64, model: &mut Model) -> Result<String> {
+    const EXTERNAL: u64 = 1;
+    let (mut name, mut dtype, mut count) = (String::new(), 0, 1u64);
+    let (mut is_external, mut place) = (false, Place::default());
+    reader.message(end, |reader, field| {
+        match (field.number, field.value) {
+            (1, Number(size)) => count = count.saturating_mul(size),
+            (1, Until(end)) => count = count.saturating_mul(reader.product(end)?),
+            (2, Number(number)) => dtype = number,
+            (8, Until(end)) => name = reader.text(end)?,
+            (13, Until(end)) => place.read_entry(reader, end)?,
+            (14, Number(location)) => is_external = location == EXTERNAL,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    let total = model.weights.entry(element_type(dtype)).or_default();
+    *total = total.saturating_add(count);
+    if is_external {
+        let path: RelativePath = place.location.parse().map_err(|_| Fault::Unusable {
+            why: format!("keeps `{name}` in `{}`, which is outside its folder", place.location),
+            hint: "Save it again with a relative `location` in or below the model's folder.",
+        })?;
+        let needed = model.external.entry(path).or_default();
+        *needed = place.offset.saturating_add(place.length).max(*needed);
+        model.backslashes.append(&mut place.backslashes);
+    }
+    Ok(name)
+}
+
+/// Where an external tensor's bytes are.
+#[derive(Default)]
+struct Place {
+    location: String,
+    offset: u64,
+    length: u64,
+    backslashes: Vec<u64>,
+}
+
+impl Place {
+    fn read_entry(&mut self, reader: &mut Reader, end: u64) -> Result<()> {
+        let (mut key, mut value, mut value_end) = (String::new(), Vec::new(), 0);
+        reader.message(end, |reader, field| {
+            match (field.number, field.value) {
+                (1, Until(end)) => key = reader.text(end)?,
+                (2, Until(end)) => (value, value_end) = (reader.bytes(end)?, end),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        let text = String::from_utf8_lossy(&value).into_owned();
+        match key.as_str() {
+            "location" => {
+                let positions = (value_end - value.len() as u64..).zip(&value);
+                self.backslashes =
+                    positions.filter(|(_, b)| **b == b'\\').map(|(at, _)| at).collect();
+                self.location = text;
+            }
+            "offset" => self.offset = text.parse().map_err(|_| Fault::Malformed)?,
+            "length" => self.length = text.parse().map_err(|_| Fault::Malformed)?,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn value_info(reader: &mut Reader, end: u64, model: &mut Model) -> Result<Tensor> {
+    let mut value = Tensor { name: String::new(), dtype: "non-tensor".into(), axes: Vec::new() };
+    reader.message(end, |reader, field| match (field.number, field.value) {
+        (1, Until(end)) => reader.text(end).map(|name| value.name = name),
+        (2, Until(end)) => reader.message(end, |reader, field| match (field.number, field.value) {
+            (1, Until(end)) => tensor_type(reader, end, model, &mut value),
+            _ => Ok(()),
+        }),
+        _ => Ok(()),
+    })?;
+    Ok(value)
+}
+
+fn tensor_type(reader: &mut Reader, end: u64, model: &mut Model, value: &mut Tensor) -> Result<()> {
+    reader.message(end, |reader, field| {
+        match (field.number, field.value) {
+            (1, Number(number)) => value.dtype = element_type(number),
+            (2, Until(end)) => {
+                reader.message(end, |reader, field| match (field.number, field.value) {
+                    (1, Until(end)) => axis(reader, end, model).map(|axis| value.axes.push(axis)),
+                    _ => Ok(()),
+                })?
+            }
+            _ => {}
+        }
+        Ok(())
+    })
+}
+
+fn axis(reader: &mut Reader, end: u64, model: &mut Model) -> Result<Axis> {
+    let mut axis = Axis::Unnamed;
+    reader.message(end, |reader, field| {
+        match (field.number, field.value) {
+            (1, Number(size)) if size as i64 >= 0 => axis = Axis::Fixed(size),
+            (2, Until(end)) => {
+                let name = reader.text(end)?;
+                if !name.is_empty() {
+                    model.axis_names.push((name.clone(), field.at));
+                    axis = Axis::Named(name);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(axis)
+}

@@ -1,0 +1,120 @@
+//! The parent's side: starting a child under a keeper, and hearing from it.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use trtfarm_core::{Context, Result};
+
+use crate::{Exit, Message, Usage, keeper};
+
+/// Whether an environment variable is the farm's own, a cloud's, or named like a credential.
+pub fn is_secret(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_ascii_uppercase();
+    ["TRTFARM_", "AWS_", "AZURE_", "GOOGLE_"].iter().any(|prefix| name.starts_with(prefix))
+        || ["TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "_KEY"]
+            .iter()
+            .any(|word| name.contains(word))
+}
+
+/// A command to run under a keeper. It inherits the environment, less secrets.
+pub struct Launch {
+    command: Command,
+}
+
+impl Launch {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let mut command = Command::new(own_program());
+        command.arg(keeper::ARGUMENT).arg(program);
+        for name in std::env::vars_os().map(|(name, _)| name).filter(|name| is_secret(name)) {
+            command.env_remove(name);
+        }
+        // Ctrl-C is for the parent, which decides what becomes of the child.
+        #[cfg(unix)]
+        command.process_group(0);
+        #[cfg(windows)]
+        command.creation_flags(windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP);
+        Self { command }
+    }
+
+    pub fn arg(&mut self, argument: impl AsRef<OsStr>) -> &mut Self {
+        self.command.arg(argument);
+        self
+    }
+
+    pub fn args<T: AsRef<OsStr>>(&mut self, arguments: impl IntoIterator<Item = T>) -> &mut Self {
+        self.command.args(arguments);
+        self
+    }
+
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn folder(&mut self, folder: &Path) -> &mut Self {
+        self.command.current_dir(folder);
+        self
+    }
+
+    /// Starts the child, with both of its output streams going to `output`.
+    pub fn spawn(&mut self, output: Stdio) -> Result<Kept> {
+        let command = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(output);
+        let mut keeper = command.spawn().context("could not start a child process")?;
+        let messages = BufReader::new(keeper.stdout.take().expect("stdout is piped")).lines();
+        Ok(Kept {
+            leash: keeper.stdin.take(),
+            output: keeper.stderr.take(),
+            messages,
+            keeper,
+            exit: None,
+        })
+    }
+}
+
+fn own_program() -> OsString {
+    let current = std::env::current_exe().ok().filter(|path| path.exists());
+    // On Linux this link still works after an upgrade has replaced the file.
+    current.unwrap_or_else(|| PathBuf::from("/proc/self/exe")).into()
+}
+
+/// A running child. Dropping this ends it and its descendants.
+pub struct Kept {
+    /// The child's output, if it was piped.
+    pub output: Option<ChildStderr>,
+    keeper: Child,
+    leash: Option<ChildStdin>,
+    messages: Lines<BufReader<ChildStdout>>,
+    exit: Option<Exit>,
+}
+
+impl Kept {
+    /// The next sample of the child's usage, or how it ended. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Usage, Exit> {
+        while let Ok(Some(line)) = self.messages.next_line().await {
+            match serde_json::from_str(&line) {
+                Ok(Message::Usage(usage)) => return Ok(usage),
+                Ok(Message::Exit(exit)) => self.exit = Some(exit),
+                Err(_) => {}
+            }
+        }
+        let _ = self.keeper.wait().await;
+        Err(self.exit.clone().unwrap_or(Exit::Lost))
+    }
+
+    /// Waits until the child and its descendants are gone. Safe to cancel.
+    pub async fn wait(&mut self) -> Exit {
+        loop {
+            if let Err(exit) = self.next().await {
+                return exit;
+            }
+        }
+    }
+
+    pub async fn kill(&mut self) {
+        self.leash = None;
+        self.wait().await;
+    }
+}

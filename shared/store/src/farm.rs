@@ -1,0 +1,99 @@
+//! Records that belong to the whole farm: its identity, keys, tokens and targets.
+
+use trtfarm_core::fleet::Offer;
+use trtfarm_core::id::Serial;
+use trtfarm_core::name::Namespace;
+use trtfarm_core::record::{FarmRecord, Format, OfferRecord};
+use trtfarm_core::signing::PublicKey;
+use trtfarm_core::token::{Revocation, TokenRecord};
+use trtfarm_core::{Digest, Problem, Result, Timestamp};
+
+use crate::Store;
+
+impl Store {
+    /// The farm's id, which is `new` if the store is empty.
+    pub async fn farm_id(&self, new: Serial) -> Result<Serial> {
+        let record = match self.objects.read("farm.json").await? {
+            Some(record) => record,
+            None => {
+                self.objects
+                    .first("farm.json", FarmRecord { format: Format::default(), id: new })
+                    .await?
+            }
+        };
+        // Some S3 servers ignore the condition, and there every race would have two winners.
+        if self.objects.create("farm.json", &record).await? {
+            return Err(Problem::input("the store overwrote an object that it was told only to create")
+                .hint("Use a server that honours `If-None-Match: *`, such as Amazon S3 or a current MinIO."));
+        }
+        Ok(record.id)
+    }
+
+    pub async fn namespaces(&self) -> Result<Vec<Namespace>> {
+        self.objects.names("ns").await
+    }
+
+    pub async fn add_key(&self, key: &PublicKey) -> Result<()> {
+        self.objects.create(&format!("keys/{}.json", key.key_id), key).await.map(drop)
+    }
+
+    pub async fn keys(&self) -> Result<Vec<PublicKey>> {
+        self.objects.read_all("keys").await
+    }
+
+    pub async fn add_token(&self, digest: Digest, record: &TokenRecord) -> Result<()> {
+        self.objects.create(&format!("tokens/{digest}.json"), record).await.map(drop)
+    }
+
+    /// The token with this digest, unless it was revoked.
+    pub async fn token(&self, digest: Digest) -> Result<Option<TokenRecord>> {
+        let (path, revocation) =
+            (format!("tokens/{digest}.json"), format!("revoked/{}.json", digest.short()));
+        let (record, revoked) =
+            tokio::try_join!(self.objects.read(&path), self.objects.exists(&revocation))?;
+        Ok(record.filter(|_| !revoked))
+    }
+
+    /// The tokens that are not revoked, oldest first.
+    pub async fn tokens(&self) -> Result<Vec<TokenRecord>> {
+        let revoked: Vec<String> = self.objects.names("revoked").await?;
+        let mut tokens: Vec<TokenRecord> = self.objects.read_all("tokens").await?;
+        tokens.retain(|token| !revoked.contains(&token.id));
+        tokens.sort_by_key(|token| token.created);
+        Ok(tokens)
+    }
+
+    pub async fn revoke_token(&self, token: &TokenRecord, now: Timestamp) -> Result<()> {
+        let record = Revocation { format: Format::default(), revoked: now };
+        self.objects.create(&format!("revoked/{}.json", token.id), &record).await.map(drop)
+    }
+
+    /// Remembers an offer, so that its target takes jobs while its agents are away.
+    pub async fn remember_offer(&self, offer: &Offer, now: Timestamp) -> Result<()> {
+        let name = format!("{}.{}", offer.target.id(), Digest::of_json("offer", offer).short());
+        if self.offers.get(&name).is_none() {
+            let record =
+                OfferRecord { format: Format::default(), offer: offer.clone(), first_seen: now };
+            let record = self.objects.first(&format!("targets/{name}.json"), record).await?;
+            self.offers.insert(name, (record.offer, record.first_seen));
+        }
+        Ok(())
+    }
+
+    /// Every offer ever made, newest first.
+    pub async fn offers(&self) -> Result<Vec<Offer>> {
+        let mut offers = Vec::new();
+        for name in self.objects.names::<String>("targets").await? {
+            if let Some(known) = self.offers.get(&name) {
+                offers.push(known);
+            } else if let Some(OfferRecord { offer, first_seen, .. }) =
+                self.objects.read(&format!("targets/{name}.json")).await?
+            {
+                self.offers.insert(name, (offer.clone(), first_seen));
+                offers.push((offer, first_seen));
+            }
+        }
+        offers.sort_by_key(|(_, first_seen)| std::cmp::Reverse(*first_seen));
+        Ok(offers.into_iter().map(|(offer, _)| offer).collect())
+    }
+}

@@ -1,0 +1,127 @@
+//! Files, stored as chunks. A file exists once its index does, and that is written last.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt};
+use trtfarm_core::digest::Hasher;
+use trtfarm_core::file::FileIndex;
+use trtfarm_core::id::Serial;
+use trtfarm_core::name::Namespace;
+use trtfarm_core::{Code, Digest, Problem, Result};
+
+use crate::Store;
+use crate::objects::{PARALLEL, lost};
+
+fn chunk_path(namespace: &Namespace, digest: Digest) -> String {
+    let name = digest.to_string();
+    format!("ns/{namespace}/chunks/{}/{name}", &name[..2])
+}
+
+fn index_path(namespace: &Namespace, digest: Digest) -> String {
+    format!("ns/{namespace}/files/{digest}.json")
+}
+
+fn upload_path(namespace: &Namespace, index: &FileIndex, now: &Serial) -> String {
+    format!("ns/{namespace}/uploads/{}/{}.json", now.period(), Digest::of_json("upload", index))
+}
+
+impl Store {
+    /// Records the intent to store a file, and then lists the chunks that the store lacks. That
+    /// order lets garbage collection see every chunk that a writer may skip.
+    pub async fn begin_upload(
+        &self,
+        namespace: &Namespace,
+        index: &FileIndex,
+        now: &Serial,
+    ) -> Result<Vec<Digest>> {
+        index.validate()?;
+        self.objects.create(&upload_path(namespace, index, now), index).await?;
+        let distinct: BTreeSet<Digest> = index.chunks.iter().map(|chunk| chunk.sha256).collect();
+        let if_missing = |digest| async move {
+            Ok((!self.objects.exists(&chunk_path(namespace, digest)).await?).then_some(digest))
+        };
+        let checks = futures::stream::iter(distinct).map(if_missing).buffered(4 * PARALLEL);
+        checks.try_filter_map(|digest| async move { Ok(digest) }).try_collect().await
+    }
+
+    pub async fn put_chunk(
+        &self,
+        namespace: &Namespace,
+        digest: Digest,
+        bytes: Bytes,
+    ) -> Result<()> {
+        if Digest::of(&bytes) != digest {
+            return Err(Problem::input(format!("the bytes sent are not chunk {digest}"))
+                .hint("The file changed while it was being sent. Run the command again."));
+        }
+        self.objects.create_bytes(&chunk_path(namespace, digest), bytes).await.map(drop)
+    }
+
+    /// Publishes a file after reading it back whole. Its address goes into build keys, so an
+    /// uploader's word for it is not enough.
+    pub async fn commit_file(
+        self: &Arc<Self>,
+        namespace: &Namespace,
+        index: &FileIndex,
+        now: &Serial,
+    ) -> Result<()> {
+        let mut hasher = Hasher::default();
+        let mut sizes = index.chunks.iter().map(|chunk| chunk.size);
+        let mut sizes_agree = true;
+        let mut chunks = std::pin::pin!(self.read_file(namespace, index));
+        while let Some(bytes) = chunks.try_next().await? {
+            sizes_agree &= sizes.next() == Some(bytes.len() as u64);
+            hasher.update(&bytes);
+        }
+        if !sizes_agree || hasher.finish() != index.file.sha256 {
+            return Err(Problem::input(format!(
+                "those chunks do not make file {}",
+                index.file.sha256
+            ))
+            .hint("List the file's chunks in order, with their true sizes."));
+        }
+        self.objects.create(&index_path(namespace, index.file.sha256), index).await?;
+        self.objects.delete(&upload_path(namespace, index, now)).await
+    }
+
+    pub async fn file(
+        &self,
+        namespace: &Namespace,
+        digest: Digest,
+    ) -> Result<Option<Arc<FileIndex>>> {
+        let key = (namespace.clone(), digest);
+        if let Some(index) = self.files.get(&key) {
+            return Ok(Some(index));
+        }
+        let index = self.objects.read(&index_path(namespace, digest)).await?.map(Arc::new);
+        Ok(index.inspect(|index| self.files.insert(key, Arc::clone(index))))
+    }
+
+    /// A chunk's bytes, checked against its digest.
+    pub async fn chunk(&self, namespace: &Namespace, digest: Digest) -> Result<Bytes> {
+        let path = chunk_path(namespace, digest);
+        let bytes = self.objects.bytes(&path).await?.ok_or_else(|| lost(&path))?;
+        if Digest::of(&bytes) != digest {
+            return Err(Problem::new(Code::Corrupt, format!("{path} is damaged in the store"))
+                .hint("Restore it from a backup, or delete it and build again with --rebuild."));
+        }
+        Ok(bytes)
+    }
+
+    /// A file's chunks in order, a few at a time.
+    pub fn read_file(
+        self: &Arc<Self>,
+        namespace: &Namespace,
+        index: &FileIndex,
+    ) -> impl Stream<Item = Result<Bytes>> + use<> {
+        let (store, namespace) = (Arc::clone(self), namespace.clone());
+        let read = move |digest| {
+            let (store, namespace) = (Arc::clone(&store), namespace.clone());
+            async move { store.chunk(&namespace, digest).await }
+        };
+        let digests: Vec<Digest> = index.chunks.iter().map(|chunk| chunk.sha256).collect();
+        futures::stream::iter(digests).map(read).buffered(PARALLEL)
+    }
+}

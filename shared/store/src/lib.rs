@@ -1,0 +1,48 @@
+//! Chunks and records in an object store. `docs/storage.md` describes the layout.
+//!
+//! Every write is create-only, so the first writer wins and nothing published ever changes. Only
+//! the markers of unfinished work are deleted.
+
+pub mod backend;
+mod farm;
+mod files;
+mod jobs;
+mod objects;
+mod plans;
+mod tags;
+mod timing;
+
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+use quick_cache::sync::Cache;
+use trtfarm_core::Digest;
+use trtfarm_core::Timestamp;
+use trtfarm_core::file::FileIndex;
+use trtfarm_core::fleet::Offer;
+use trtfarm_core::id::JobId;
+use trtfarm_core::name::Namespace;
+use trtfarm_core::record::JobRecord;
+
+use crate::objects::Objects;
+
+/// A farm's store. Its caches hold only records that never change.
+pub struct Store {
+    objects: Objects,
+    files: Cache<(Namespace, Digest), Arc<FileIndex>>,
+    outputs: Cache<(Namespace, Digest), ()>,
+    jobs: Cache<JobId, Arc<JobRecord>>,
+    offers: Cache<String, (Offer, Timestamp)>,
+}
+
+impl Store {
+    pub fn new(objects: Arc<dyn ObjectStore>) -> Self {
+        Self {
+            objects: Objects::new(objects),
+            files: Cache::new(256),
+            outputs: Cache::new(4096),
+            jobs: Cache::new(4096),
+            offers: Cache::new(4096),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The few operations on an object store that the records are built from.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use trtfarm_core::problem::causes;
+use trtfarm_core::{Code, Problem, Result, record};
+
+/// How many requests one operation has in flight.
+pub const PARALLEL: usize = 8;
+
+pub struct Objects(Arc<dyn ObjectStore>);
+
+fn failed(action: &str, path: &Path, error: &Error) -> Problem {
+    Problem::new(
+        Code::Unavailable,
+        format!("the store could not {action} {path}: {}", causes(error)),
+    )
+    .hint("Check that the store is reachable, has room, and accepts the credentials in use.")
+}
+
+/// The error for an object that a record refers to and the store lacks.
+pub fn lost(what: impl std::fmt::Display) -> Problem {
+    Problem::new(Code::Corrupt, format!("{what} is missing from the store"))
+        .hint("Restore the store from a backup, or build again with --rebuild.")
+}
+
+impl Objects {
+    pub fn new(store: Arc<dyn ObjectStore>) -> Self {
+        Self(store)
+    }
+
+    /// Writes unless the object exists, and says whether it did.
+    pub async fn create_bytes(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        let path = Path::from(path);
+        match self.0.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
+            Ok(_) => Ok(true),
+            Err(Error::AlreadyExists { .. }) => Ok(false),
+            Err(error) => Err(failed("write", &path, &error)),
+        }
+    }
+
+    pub async fn create(&self, path: &str, value: &impl Serialize) -> Result<bool> {
+        self.create_bytes(path, record::encode(value).into()).await
+    }
+
+    /// Writes an empty object, whose name is all that it says.
+    pub async fn mark(&self, path: &str) -> Result<()> {
+        self.create_bytes(path, Bytes::new()).await.map(drop)
+    }
+
+    /// Writes `value` unless the object exists, and returns whichever stands.
+    pub async fn first<T: Serialize + DeserializeOwned>(&self, path: &str, value: T) -> Result<T> {
+        if self.create(path, &value).await? {
+            return Ok(value);
+        }
+        // S3 also refuses a write that races with another, before that other one is readable.
+        self.read(path).await?.ok_or_else(|| {
+            Problem::new(Code::Unavailable, format!("two writers raced for {path}"))
+                .hint("Try again.")
+        })
+    }
+
+    pub async fn bytes(&self, path: &str) -> Result<Option<Bytes>> {
+        let path = Path::from(path);
+        match async { self.0.get(&path).await?.bytes().await }.await {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(failed("read", &path, &error)),
+        }
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+        self.bytes(path).await?.map(|bytes| record::decode(&bytes, path)).transpose()
+    }
+
+    /// Every record directly in `folder`, in the order of their names.
+    pub async fn read_all<T: DeserializeOwned>(&self, folder: &str) -> Result<Vec<T>> {
+        let names: Vec<String> = self.names(folder).await?;
+        let read = |name| async move { self.read(&format!("{folder}/{name}.json")).await };
+        let records: Vec<Option<T>> =
+            futures::stream::iter(names).map(read).buffered(PARALLEL).try_collect().await?;
+        Ok(records.into_iter().flatten().collect())
+    }
+
+    pub async fn exists(&self, path: &str) -> Result<bool> {
+        let path = Path::from(path);
+        match self.0.head(&path).await {
+            Ok(_) => Ok(true),
+            Err(Error::NotFound { .. }) => Ok(false),
+            Err(error) => Err(failed("look up", &path, &error)),
+        }
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        let path = Path::from(path);
+        match self.0.delete(&path).await {
+            Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(failed("delete", &path, &error)),
+        }
+    }
+
+    /// The sorted names in `folder`: subfolders as they are, and objects less `.json`. What does not
+    /// parse was not put there by trtfarm, and is passed over.
+    pub async fn names<T: FromStr + Ord>(&self, folder: &str) -> Result<Vec<T>> {
+        let path = Path::from(folder);
+        let listing =
+            self.0.list_with_delimiter(Some(&path)).await.map_err(|e| failed("list", &path, &e))?;
+        let folders = listing.common_prefixes.iter().filter_map(Path::filename);
+        let objects = listing.objects.iter().filter_map(|object| object.location.filename());
+        let all = folders.chain(objects.map(|name| name.strip_suffix(".json").unwrap_or(name)));
+        let decoded =
+            all.map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy());
+        let mut names: Vec<T> = decoded.filter_map(|name| name.parse().ok()).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// The record with the highest number in `folder`.
+    pub async fn newest<T: DeserializeOwned>(&self, folder: &str) -> Result<Option<(u64, T)>> {
+        let Some(number) = self.names::<u64>(folder).await?.pop() else { return Ok(None) };
+        Ok(self.read(&numbered(folder, number)).await?.map(|record| (number, record)))
+    }
+}
+
+pub fn numbered(folder: &str, number: u64) -> String {
+    format!("{folder}/{number:010}.json")
+}

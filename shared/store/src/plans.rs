@@ -1,0 +1,149 @@
+//! Manifests, verifications, their signatures, and the way to them from a build key or a plan.
+
+use trtfarm_core::name::Namespace;
+use trtfarm_core::record::{self, Format, KeyGeneration, Manifest};
+use trtfarm_core::signing::Signed;
+use trtfarm_core::{Digest, Result};
+
+use crate::Store;
+use crate::objects::{lost, numbered};
+
+fn manifest_path(namespace: &Namespace, digest: Digest) -> String {
+    format!("ns/{namespace}/manifests/{digest}.json")
+}
+
+fn key_folder(namespace: &Namespace, key: Digest) -> String {
+    format!("ns/{namespace}/keys/{key}")
+}
+
+impl Store {
+    /// Writes the signatures and then the record, so that no reader finds it unsigned. Says whether
+    /// `path` was free.
+    pub(crate) async fn put_signed(
+        &self,
+        namespace: &Namespace,
+        path: &str,
+        signed: &Signed,
+    ) -> Result<bool> {
+        for signature in &signed.signatures {
+            let path =
+                format!("ns/{namespace}/signatures/{}/{}.json", signed.digest(), signature.key_id);
+            self.objects.create(&path, signature).await?;
+        }
+        self.objects.create_bytes(path, signed.document.clone().into()).await
+    }
+
+    pub(crate) async fn signed(&self, namespace: &Namespace, path: &str) -> Result<Signed> {
+        let bytes = self.objects.bytes(path).await?.ok_or_else(|| lost(path))?;
+        let signatures = self
+            .objects
+            .read_all(&format!("ns/{namespace}/signatures/{}", Digest::of(&bytes)))
+            .await?;
+        Ok(Signed { document: String::from_utf8_lossy(&bytes).into_owned(), signatures })
+    }
+
+    /// Stores a manifest, and notes that its files are outputs.
+    pub async fn put_manifest(&self, manifest: &Manifest, signed: &Signed) -> Result<()> {
+        let (namespace, digest) = (&manifest.namespace, signed.digest());
+        self.put_signed(namespace, &manifest_path(namespace, digest), signed).await?;
+        for file in manifest.product.files() {
+            self.objects.mark(&format!("ns/{namespace}/outputs/{}/{digest}", file.sha256)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn manifest(&self, namespace: &Namespace, digest: Digest) -> Result<Manifest> {
+        let path = manifest_path(namespace, digest);
+        self.objects.read(&path).await?.ok_or_else(|| lost(path))
+    }
+
+    pub async fn signed_manifest(&self, namespace: &Namespace, digest: Digest) -> Result<Signed> {
+        self.signed(namespace, &manifest_path(namespace, digest)).await
+    }
+
+    /// Whether any manifest lists `file` as a plan or a companion.
+    pub async fn is_output(&self, namespace: &Namespace, file: Digest) -> Result<bool> {
+        let key = (namespace.clone(), file);
+        if self.outputs.get(&key).is_none() {
+            if self.manifests_with_output(namespace, file).await?.is_empty() {
+                return Ok(false);
+            }
+            self.outputs.insert(key, ());
+        }
+        Ok(true)
+    }
+
+    /// The manifests that list `file` as a plan or a companion.
+    pub async fn manifests_with_output(
+        &self,
+        namespace: &Namespace,
+        file: Digest,
+    ) -> Result<Vec<Digest>> {
+        self.objects.names(&format!("ns/{namespace}/outputs/{file}")).await
+    }
+
+    pub async fn put_verification(
+        &self,
+        namespace: &Namespace,
+        manifest: Digest,
+        signed: &Signed,
+    ) -> Result<()> {
+        let path = format!("ns/{namespace}/verifications/{manifest}/{}.json", signed.digest());
+        self.put_signed(namespace, &path, signed).await.map(drop)
+    }
+
+    pub async fn verifications(
+        &self,
+        namespace: &Namespace,
+        manifest: Digest,
+    ) -> Result<Vec<record::Verification>> {
+        self.objects.read_all(&format!("ns/{namespace}/verifications/{manifest}")).await
+    }
+
+    pub async fn signed_verifications(
+        &self,
+        namespace: &Namespace,
+        manifest: Digest,
+    ) -> Result<Vec<Signed>> {
+        let folder = format!("ns/{namespace}/verifications/{manifest}");
+        let mut all = Vec::new();
+        for digest in self.objects.names::<Digest>(&folder).await? {
+            all.push(self.signed(namespace, &format!("{folder}/{digest}.json")).await?);
+        }
+        Ok(all)
+    }
+
+    /// A key's newest generation and its manifest: the cache hit.
+    pub async fn hit(&self, namespace: &Namespace, key: Digest) -> Result<Option<(u64, Digest)>> {
+        let newest = self.objects.newest::<KeyGeneration>(&key_folder(namespace, key)).await?;
+        Ok(newest.map(|(generation, record)| (generation, record.manifest)))
+    }
+
+    /// The manifest that fills one generation of a key.
+    pub async fn generation(
+        &self,
+        namespace: &Namespace,
+        key: Digest,
+        generation: u64,
+    ) -> Result<Option<Digest>> {
+        let record: Option<KeyGeneration> =
+            self.objects.read(&numbered(&key_folder(namespace, key), generation)).await?;
+        Ok(record.map(|record| record.manifest))
+    }
+
+    /// Proposes `manifest` for a key's `generation`, and returns the one that got there first.
+    pub async fn fill_generation(
+        &self,
+        namespace: &Namespace,
+        key: Digest,
+        generation: u64,
+        manifest: Digest,
+    ) -> Result<Digest> {
+        let record = KeyGeneration { format: Format::default(), manifest };
+        Ok(self
+            .objects
+            .first(&numbered(&key_folder(namespace, key), generation), record)
+            .await?
+            .manifest)
+    }
+}

@@ -1,0 +1,10 @@
+//! Inputs to run a plan on, and the comparison of its outputs with a reference.
+
+mod array;
+pub mod cases;
+pub mod compare;
+pub mod feed;
+pub mod npz;
+pub mod seeded;
+
+pub use array::{Array, Dtype};

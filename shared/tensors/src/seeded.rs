@@ -1,0 +1,122 @@
+//! Made-up inputs that a model will take. They are the same on every host.
+
+use trtfarm_core::shape::{Axis, Extent, Profile, Tensor};
+use trtfarm_core::{Code, Digest, Problem, Result};
+
+use crate::{Array, Dtype};
+
+/// Integers index tables of unknown size, so there are narrower ranges to fall back on. Each is the
+/// lowest value and how many there are.
+const INTEGER_RANGES: [(u64, u64); 4] = [(1, 99), (0, 2), (1, 1), (0, 1)];
+pub const VARIANTS: usize = INTEGER_RANGES.len();
+
+/// One place to run a plan: a profile, and a shape for each input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Point {
+    pub profile: usize,
+    pub shapes: Vec<Vec<u64>>,
+}
+
+impl Point {
+    pub fn elements(&self) -> u64 {
+        let count =
+            |shape: &Vec<u64>| shape.iter().fold(1u64, |count, axis| count.saturating_mul(*axis));
+        self.shapes.iter().map(count).fold(0, u64::saturating_add)
+    }
+}
+
+/// The extent of each axis of `input` under `profile`.
+pub fn extents(input: &Tensor, profile: Option<&Profile>) -> Result<Vec<Extent>> {
+    if let Some(shape) = profile.and_then(|profile| profile.get(&input.name)) {
+        return Ok(shape.0.clone());
+    }
+    let fixed =
+        |axis: &Axis| if let Axis::Fixed(size) = axis { Some(Extent::fixed(*size)) } else { None };
+    input.axes.iter().map(fixed).collect::<Option<_>>().ok_or_else(|| {
+        Problem::new(Code::BadShapes, format!("input `{}` has no shape to run at", input.name))
+            .hint("Give it one with --shape.")
+    })
+}
+
+/// The smallest and the largest shapes of each profile.
+pub fn corners(inputs: &[Tensor], profiles: &[Profile]) -> Result<Vec<Point>> {
+    let mut points = Vec::new();
+    for profile in 0..profiles.len().max(1) {
+        let all = inputs
+            .iter()
+            .map(|input| extents(input, profiles.get(profile)))
+            .collect::<Result<Vec<_>>>()?;
+        for end in [|extent: &Extent| extent.min, |extent: &Extent| extent.max] {
+            points.push(Point {
+                profile,
+                shapes: all.iter().map(|axes| axes.iter().map(end).collect()).collect(),
+            });
+        }
+    }
+    points.dedup();
+    Ok(points)
+}
+
+/// Floats are uniform in [0, 1), where logarithms and roots are defined. Integers follow what their
+/// names suggest.
+pub fn array(input: &Tensor, shape: &[u64], variant: usize) -> Result<Array> {
+    let (dtype, name) = (Dtype::parse(&input.dtype)?, input.name.to_lowercase());
+    let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    let mut state = u64::from_str_radix(&Digest::of(&input.name).short(), 16).unwrap_or(1);
+    let (lowest, span) = INTEGER_RANGES[variant % VARIANTS];
+    let row = shape.last().copied().unwrap_or(1).max(1);
+    let (ones, zeros, positions) = (
+        dtype == Dtype::Bool || named(&["mask"]),
+        named(&["token_type", "segment"]),
+        named(&["position"]),
+    );
+    let values = (0..).map(|index: u64| {
+        // Knuth's 64-bit linear congruential generator, of which only the high bits are used.
+        state =
+            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        let random = state >> 40;
+        match dtype {
+            _ if ones => 1.0,
+            _ if dtype.is_float() => random as f64 / f64::from(1 << 24),
+            _ if zeros => 0.0,
+            _ if positions && variant == 0 => (index % row) as f64,
+            Dtype::Uint8 if variant == 0 => (random % 256) as f64,
+            _ => (lowest + random % span) as f64,
+        }
+    });
+    Ok(Array::from_values(&input.name, dtype, shape.to_vec(), values))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn input(name: &str, dtype: &str) -> Tensor {
+        Tensor { name: name.into(), dtype: dtype.into(), axes: vec![Axis::Unnamed, Axis::Fixed(3)] }
+    }
+
+    #[test]
+    fn a_transformers_inputs_are_valid_ones() {
+        let values =
+            |name| array(&input(name, "int64"), &[2, 3], 0).unwrap().values().collect::<Vec<_>>();
+        assert_eq!(values("attention_mask"), [1.0; 6]);
+        assert_eq!(values("token_type_ids"), [0.0; 6]);
+        assert_eq!(values("position_ids"), [0.0, 1.0, 2.0, 0.0, 1.0, 2.0]);
+        let ids = values("input_ids");
+        assert!(
+            ids.iter().all(|id| (1.0..100.0).contains(id))
+                && ids[0] != ids[1]
+                && ids == values("input_ids")
+        );
+    }
+
+    #[test]
+    fn each_profile_is_run_at_both_ends_once() {
+        let profiles =
+            ["1..4..8x3", "2x3"].map(|shape| Profile::from([("x".into(), shape.parse().unwrap())]));
+        let points = corners(&[input("x", "float32")], &profiles).unwrap();
+        let batches: Vec<_> =
+            points.iter().map(|point| (point.profile, point.shapes[0][0])).collect();
+        assert_eq!(batches, [(0, 1), (0, 8), (1, 2)]);
+    }
+}
