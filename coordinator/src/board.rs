@@ -1,0 +1,101 @@
+//! Typed, compare-and-swap access to the unfinished jobs and the agents in the bucket.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use trtfarm_core::fleet::Presence;
+use trtfarm_core::id::{AgentId, JobId};
+use trtfarm_core::job::{Event, Job};
+use trtfarm_core::record::JobRecord;
+use trtfarm_core::target::TargetId;
+use trtfarm_core::{Result, wire};
+
+use crate::bus::Bus;
+use crate::mirror::{agent_key, job_key};
+use crate::now;
+
+pub struct Board {
+    pub bus: Arc<dyn Bus>,
+    pub lease: Duration,
+}
+
+enum Change<T> {
+    Keep,
+    Set(T),
+    Delete,
+}
+
+impl Board {
+    /// Applies `decide` to a key's current value until no other writer gets in between, and returns
+    /// the value that it set, if it set one.
+    async fn change<T>(
+        &self,
+        key: &str,
+        decide: impl Fn(Option<T>) -> Change<T>,
+    ) -> Result<Option<T>>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        loop {
+            let (bytes, revision) = self.bus.read(key).await?;
+            let next = match decide(bytes.as_deref().map(wire::unseal).transpose()?) {
+                Change::Set(value) => Some(value),
+                Change::Delete if bytes.is_some() => None,
+                Change::Keep | Change::Delete => return Ok(None),
+            };
+            if self
+                .bus
+                .swap(key, next.as_ref().map(|value| wire::seal(value).into()), revision)
+                .await?
+            {
+                return Ok(next);
+            }
+        }
+    }
+
+    /// Queues a job unless it is on the board, where it only gains priority.
+    pub async fn enqueue(&self, job: &Job) -> Result<()> {
+        let decide = |current: Option<Job>| match current {
+            None => Change::Set(job.clone()),
+            Some(current) if current.priority < job.priority => {
+                Change::Set(Job { priority: job.priority, ..current })
+            }
+            Some(_) => Change::Keep,
+        };
+        self.change(&job_key(&job.target, &job.id), decide).await.map(drop)
+    }
+
+    /// The job after `event`, if it is on the board and the event applied to it.
+    pub async fn apply(&self, target: &TargetId, id: &JobId, event: &Event) -> Result<Option<Job>> {
+        let decide = |job: Option<Job>| {
+            job.and_then(|job| job.after(event, now(), self.lease))
+                .map_or(Change::Keep, Change::Set)
+        };
+        self.change(&job_key(target, id), decide).await
+    }
+
+    pub async fn job(&self, record: &JobRecord) -> Result<Option<Job>> {
+        let (bytes, _) = self.bus.read(&job_key(record.target.id(), &record.id)).await?;
+        bytes.as_deref().map(wire::unseal).transpose()
+    }
+
+    pub async fn remove(&self, record: &JobRecord) -> Result<()> {
+        self.change::<Job>(&job_key(record.target.id(), &record.id), |_| Change::Delete)
+            .await
+            .map(drop)
+    }
+
+    pub async fn set_presence(&self, presence: &Presence) -> Result<()> {
+        self.change(&agent_key(&presence.id), |_| Change::Set(presence.clone())).await.map(drop)
+    }
+
+    pub async fn set_offline(&self, agent: &AgentId) -> Result<()> {
+        let offline =
+            |presence| Change::Set(Presence { last_seen: now(), online_until: now(), ..presence });
+        self.change(&agent_key(agent), |presence| presence.map_or(Change::Keep, offline))
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,105 @@
+//! Routes that agents call, and those that describe the fleet.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use trtfarm_core::api::{
+    Agents, Assignment, Claim, Directive, MAX_WAIT_SECONDS, Report, Targets, Welcome,
+};
+use trtfarm_core::fleet::AgentInfo;
+use trtfarm_core::id::AgentId;
+use trtfarm_core::token::TokenRole::{Agent, Fetch, Submit};
+use trtfarm_core::wire::Frame;
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Raw, Reply, wait};
+use super::{Farm, Routes};
+use crate::service::access::Caller;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_targets))
+        .routes(routes!(list_agents))
+        .routes(routes!(greet, leave))
+        .routes(routes!(claim))
+        .routes(routes!(send_frame))
+        .routes(routes!(report))
+}
+
+/// List every target that an agent has offered
+#[utoipa::path(get, path = "/v1/targets", responses((status = 200, body = Targets)))]
+async fn list_targets(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Targets>> {
+    caller.allow(&[Submit, Fetch])?;
+    Ok(Json(Targets { targets: farm.targets().await? }))
+}
+
+/// List agents
+#[utoipa::path(get, path = "/v1/agents", responses((status = 200, body = Agents)))]
+async fn list_agents(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Agents>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(Agents { agents: farm.agents() }))
+}
+
+/// Say that an agent is online, and what it offers
+#[utoipa::path(put, path = "/v1/agents/{agent}", params(("agent" = AgentId, Path)), request_body = AgentInfo, responses((status = 200, body = Welcome)))]
+async fn greet(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(agent): Path<AgentId>,
+    Body(info): Body<AgentInfo>,
+) -> Reply<Json<Welcome>> {
+    caller.allow(&[Agent])?;
+    Ok(Json(farm.greet(agent, info).await?))
+}
+
+/// Say that an agent is going offline
+#[utoipa::path(delete, path = "/v1/agents/{agent}", params(("agent" = AgentId, Path)), responses((status = 204)))]
+async fn leave(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(agent): Path<AgentId>,
+) -> Reply<StatusCode> {
+    caller.allow(&[Agent])?;
+    farm.leave(&agent).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Take a job for a free slot
+///
+/// A long poll. The answer is null if no job came in time.
+#[utoipa::path(post, path = "/v1/claims", request_body = Claim, responses((status = 200, body = Option<Assignment>)))]
+async fn claim(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Body(claim): Body<Claim>,
+) -> Reply<Json<Option<Assignment>>> {
+    caller.allow(&[Agent])?;
+    Ok(Json(farm.claim(&claim, wait(Some(MAX_WAIT_SECONDS))).await?))
+}
+
+/// Send an attempt's progress and new log lines, which renews its lease
+#[utoipa::path(
+    post,
+    path = "/v1/attempt/frames",
+    params(("Trtfarm-Ticket" = String, Header)),
+    request_body(description = "A version byte, then bincode", content_type = "application/octet-stream"),
+    responses((status = 200, body = Directive))
+)]
+async fn send_frame(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Raw(bytes): Raw,
+) -> Reply<Json<Directive>> {
+    Ok(Json(farm.frame(caller.ticket()?, Frame::decode(&bytes)?).await?))
+}
+
+/// Say how an attempt ended
+#[utoipa::path(post, path = "/v1/attempt/report", params(("Trtfarm-Ticket" = String, Header)), request_body = Report, responses((status = 204)))]
+async fn report(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Body(report): Body<Report>,
+) -> Reply<StatusCode> {
+    farm.report(caller.ticket()?, report).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,125 @@
+//! Routes for submitting, watching and cancelling builds.
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use serde::Deserialize;
+use trtfarm_core::api::{Build, Builds, Jobs, LogPage, Lookup, Submission};
+use trtfarm_core::id::JobId;
+use trtfarm_core::token::TokenRole::Submit;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Query, Reply, wait};
+use super::{Farm, Routes};
+use crate::service::access::Caller;
+
+const MAX_JOBS: usize = 500;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(submit))
+        .routes(routes!(look_up))
+        .routes(routes!(list_jobs))
+        .routes(routes!(get_job))
+        .routes(routes!(cancel_job))
+        .routes(routes!(get_log))
+}
+
+/// Build an uploaded model for some targets
+///
+/// Answers at once, with a cache hit or a job for each target.
+#[utoipa::path(post, path = "/v1/builds", request_body = Submission, responses((status = 200, body = Builds)))]
+async fn submit(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Body(submission): Body<Submission>,
+) -> Reply<Json<Builds>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(Builds { builds: farm.submit(&caller, &submission).await? }))
+}
+
+/// Say which targets of a request would need work
+///
+/// Nothing is queued, and nothing need have been uploaded.
+#[utoipa::path(post, path = "/v1/lookups", request_body = Submission, responses((status = 200, body = Lookup)))]
+async fn look_up(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Body(submission): Body<Submission>,
+) -> Reply<Json<Lookup>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(farm.look_up(&submission).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Page {
+    /// 20 unless given; at most 500.
+    limit: Option<usize>,
+    /// Only jobs older than this one.
+    before: Option<JobId>,
+}
+
+/// List jobs, newest first
+#[utoipa::path(get, path = "/v1/jobs", params(Page), responses((status = 200, body = Jobs)))]
+async fn list_jobs(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Query(page): Query<Page>,
+) -> Reply<Json<Jobs>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(Jobs {
+        jobs: farm.jobs(page.before.as_ref(), page.limit.unwrap_or(20).min(MAX_JOBS)).await?,
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Wait {
+    /// Hold the request until the job changes, for at most this many seconds (20 at most).
+    wait: Option<u64>,
+}
+
+/// Get a job's state
+#[utoipa::path(get, path = "/v1/jobs/{job}", params(("job" = JobId, Path), Wait), responses((status = 200, body = Build)))]
+async fn get_job(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(job): Path<JobId>,
+    Query(query): Query<Wait>,
+) -> Reply<Json<Build>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(farm.job(&job, wait(query.wait)).await?))
+}
+
+/// Cancel a job, unless it has ended
+#[utoipa::path(post, path = "/v1/jobs/{job}/cancel", params(("job" = JobId, Path)), responses((status = 200, body = Build)))]
+async fn cancel_job(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(job): Path<JobId>,
+) -> Reply<Json<Build>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(farm.cancel(&job).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Tail {
+    /// The `cursor` of the page before.
+    cursor: Option<String>,
+    /// Hold the request until there is more, for at most this many seconds (20 at most).
+    wait: Option<u64>,
+}
+
+/// Read a job's log
+#[utoipa::path(get, path = "/v1/jobs/{job}/log", params(("job" = JobId, Path), Tail), responses((status = 200, body = LogPage)))]
+async fn get_log(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(job): Path<JobId>,
+    Query(tail): Query<Tail>,
+) -> Reply<Json<LogPage>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(farm.log(&job, tail.cursor.as_deref(), wait(tail.wait)).await?))
+}

@@ -1,0 +1,121 @@
+//! Reading requests and writing errors, so that every refusal has the same JSON form.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use trtfarm_core::api::{ErrorBody, MAX_WAIT_SECONDS};
+use trtfarm_core::{Code, Problem, size};
+
+/// Enough for the chunk list of the largest file.
+pub const MAX_BODY: usize = 16 << 20;
+
+pub type Reply<T> = Result<T, Failure>;
+
+pub struct Failure(Problem);
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = match self.0.code {
+            Code::BadInput | Code::InvalidModel | Code::BadShapes | Code::Unsupported => {
+                StatusCode::BAD_REQUEST
+            }
+            Code::Ambiguous => StatusCode::CONFLICT,
+            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::NotFound | Code::NoSuchTarget => StatusCode::NOT_FOUND,
+            Code::Unauthorized => StatusCode::UNAUTHORIZED,
+            Code::Forbidden => StatusCode::FORBIDDEN,
+            Code::Unavailable | Code::TimedOut | Code::Interrupted => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+            Code::Corrupt | Code::NewerFormat | Code::Environment => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        };
+        if status.is_server_error() {
+            tracing::warn!("{}", self.0);
+        }
+        (status, Json(ErrorBody { error: self.0 })).into_response()
+    }
+}
+
+fn malformed(why: impl std::fmt::Display) -> Failure {
+    Problem::input(format!("the request is not valid: {why}"))
+        .hint("/v1/openapi.json describes each route.")
+        .into()
+}
+
+/// How long a caller asked to be kept waiting, within the limit.
+pub fn wait(seconds: Option<u64>) -> Duration {
+    Duration::from_secs(seconds.unwrap_or(0).min(MAX_WAIT_SECONDS))
+}
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Reply<Self> {
+        axum::extract::Path::from_request_parts(parts, state)
+            .await
+            .map(|path| Self(path.0))
+            .map_err(malformed)
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Reply<Self> {
+        axum::extract::Query::try_from_uri(&parts.uri).map(|query| Self(query.0)).map_err(malformed)
+    }
+}
+
+/// A body's bytes.
+pub struct Raw(pub Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for Raw {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Reply<Self> {
+        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| {
+            match rejection.status() {
+                StatusCode::PAYLOAD_TOO_LARGE => {
+                    let message =
+                        format!("the request is past the limit of {}", size::show(MAX_BODY as u64));
+                    Problem::new(Code::TooLarge, message).hint("Send files as chunks.").into()
+                }
+                _ => Problem::new(
+                    Code::Unavailable,
+                    format!("the request did not arrive whole: {rejection}"),
+                )
+                .into(),
+            }
+        })
+    }
+}
+
+/// A JSON body, whatever its content type says: `curl -d` calls it a form.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Reply<Self> {
+        let Raw(bytes) = Raw::from_request(request, state).await?;
+        serde_json::from_str(&trtfarm_core::text::decode(&bytes)).map(Self).map_err(malformed)
+    }
+}

@@ -1,0 +1,151 @@
+//! Routes that move files in and out.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use bytes::Bytes;
+use trtfarm_core::api::Upload;
+use trtfarm_core::file::{FileIndex, MAX_CHUNK};
+use trtfarm_core::name::Namespace;
+use trtfarm_core::{Code, Digest, Problem};
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Raw, Reply};
+use super::{Farm, Routes};
+use crate::Coordinator;
+use crate::service::access::Caller;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(upload))
+        .routes(routes!(put_chunk))
+        .routes(routes!(get_file))
+        .routes(routes!(get_index))
+        .routes(routes!(get_chunk))
+}
+
+async fn readable(
+    farm: &Coordinator,
+    caller: &Caller,
+    namespace: &Namespace,
+    file: Digest,
+) -> Reply<Arc<FileIndex>> {
+    farm.allow_read(caller, namespace, file).await?;
+    let missing =
+        || Problem::new(Code::NotFound, format!("namespace `{namespace}` has no file {file}"));
+    Ok(farm.store.file(namespace, file).await?.ok_or_else(missing)?)
+}
+
+/// Streams a whole file. A damaged chunk cuts the answer short of its stated length.
+pub async fn whole_file(
+    farm: &Coordinator,
+    caller: &Caller,
+    namespace: &Namespace,
+    file: Digest,
+) -> Reply<Response> {
+    let index = readable(farm, caller, namespace, file).await?;
+    let headers = [
+        (CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (CONTENT_LENGTH, index.file.size.to_string()),
+        (ETAG, format!("\"{file}\"")),
+    ];
+    Ok((headers, axum::body::Body::from_stream(farm.store.read_file(namespace, &index)))
+        .into_response())
+}
+
+/// Store a file
+///
+/// Post its chunk list, put the chunks that are missing, and post the list again until it is complete.
+#[utoipa::path(post, path = "/v1/namespaces/{namespace}/uploads", params(("namespace" = Namespace, Path)), request_body = FileIndex, responses((status = 200, body = Upload)))]
+async fn upload(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(namespace): Path<Namespace>,
+    Body(index): Body<FileIndex>,
+) -> Reply<Json<Upload>> {
+    caller.allow_upload(&namespace)?;
+    Ok(Json(farm.upload(namespace, index).await?))
+}
+
+/// Store a chunk
+#[utoipa::path(
+    put,
+    path = "/v1/namespaces/{namespace}/chunks/{chunk}",
+    params(("namespace" = Namespace, Path), ("chunk" = Digest, Path)),
+    request_body(content_type = "application/octet-stream"),
+    responses((status = 204))
+)]
+async fn put_chunk(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path((namespace, chunk)): Path<(Namespace, Digest)>,
+    Raw(bytes): Raw,
+) -> Reply<StatusCode> {
+    caller.allow_upload(&namespace)?;
+    if bytes.len() as u64 > MAX_CHUNK {
+        return Err(
+            Problem::new(Code::TooLarge, format!("a chunk may have {MAX_CHUNK} bytes")).into()
+        );
+    }
+    farm.store.put_chunk(&namespace, chunk, bytes).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Download a whole file
+#[utoipa::path(
+    get,
+    path = "/v1/namespaces/{namespace}/files/{file}",
+    params(("namespace" = Namespace, Path), ("file" = Digest, Path)),
+    responses((status = 200, content_type = "application/octet-stream"))
+)]
+async fn get_file(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path((namespace, file)): Path<(Namespace, Digest)>,
+) -> Reply<Response> {
+    whole_file(&farm, &caller, &namespace, file).await
+}
+
+/// List a file's chunks
+#[utoipa::path(
+    get,
+    path = "/v1/namespaces/{namespace}/files/{file}/index",
+    params(("namespace" = Namespace, Path), ("file" = Digest, Path)),
+    responses((status = 200, body = FileIndex))
+)]
+async fn get_index(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path((namespace, file)): Path<(Namespace, Digest)>,
+) -> Reply<Response> {
+    Ok(Json(&*readable(&farm, &caller, &namespace, file).await?).into_response())
+}
+
+/// Download one chunk of a file
+#[utoipa::path(
+    get,
+    path = "/v1/namespaces/{namespace}/files/{file}/chunks/{chunk}",
+    params(("namespace" = Namespace, Path), ("file" = Digest, Path), ("chunk" = Digest, Path)),
+    responses((status = 200, content_type = "application/octet-stream"))
+)]
+async fn get_chunk(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path((namespace, file, chunk)): Path<(Namespace, Digest, Digest)>,
+) -> Reply<Bytes> {
+    if !readable(&farm, &caller, &namespace, file)
+        .await?
+        .chunks
+        .iter()
+        .any(|known| known.sha256 == chunk)
+    {
+        return Err(
+            Problem::new(Code::NotFound, format!("file {file} has no chunk {chunk}")).into()
+        );
+    }
+    Ok(farm.store.chunk(&namespace, chunk).await?)
+}

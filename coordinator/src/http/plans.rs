@@ -1,0 +1,108 @@
+//! Routes for finding and fetching plans.
+
+use axum::extract::State;
+use axum::response::Response;
+use axum::{Extension, Json};
+use serde::Deserialize;
+use trtfarm_core::Digest;
+use trtfarm_core::api::{Plans, Release};
+use trtfarm_core::name::{ModelName, Name, Namespace, Tag};
+use trtfarm_core::selector::Selector;
+use trtfarm_core::token::TokenRole::{Fetch, Submit};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::extract::{Path, Query, Reply};
+use super::{Farm, Routes, files};
+use crate::service::access::Caller;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_plans))
+        .routes(routes!(get_by_digest))
+        .routes(routes!(get_release))
+        .routes(routes!(download_plan))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Filter {
+    /// Only this model's plans.
+    name: Option<Name>,
+    /// The `next` of the page before.
+    after: Option<Name>,
+}
+
+/// List the plans that tags point at
+#[utoipa::path(get, path = "/v1/plans", params(Filter), responses((status = 200, body = Plans)))]
+async fn list_plans(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Query(filter): Query<Filter>,
+) -> Reply<Json<Plans>> {
+    caller.allow(&[Submit, Fetch])?;
+    Ok(Json(farm.plans(filter.name, filter.after.as_ref()).await?))
+}
+
+/// Get the signed records of the plan with this SHA-256
+#[utoipa::path(get, path = "/v1/plans/{plan}", params(("plan" = Digest, Path)), responses((status = 200, body = Release)))]
+async fn get_by_digest(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(plan): Path<Digest>,
+) -> Reply<Json<Release>> {
+    caller.allow(&[Submit, Fetch])?;
+    Ok(Json(farm.release_of(plan).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct Tagged {
+    namespace: Namespace,
+    model: ModelName,
+    tag: Tag,
+}
+
+impl Tagged {
+    fn name(&self) -> Name {
+        Name { namespace: self.namespace.clone(), model: self.model.clone() }
+    }
+}
+
+/// Get a tag's newest revision, and the signed records of its plans
+#[utoipa::path(get, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}", params(Tagged), responses((status = 200, body = Release)))]
+async fn get_release(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(tagged): Path<Tagged>,
+) -> Reply<Json<Release>> {
+    caller.allow(&[Submit, Fetch])?;
+    Ok(Json(farm.release(&tagged.name(), &tagged.tag).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Choice {
+    /// Must match exactly one of the tag's plans.
+    target: Selector,
+}
+
+/// Download a tag's plan for one target
+///
+/// The `ETag` is the plan's SHA-256.
+#[utoipa::path(
+    get,
+    path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/plan",
+    params(Tagged, Choice),
+    responses((status = 200, content_type = "application/octet-stream"))
+)]
+async fn download_plan(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(tagged): Path<Tagged>,
+    Query(choice): Query<Choice>,
+) -> Reply<Response> {
+    caller.allow(&[Submit, Fetch])?;
+    let manifest = farm.choose(&tagged.name(), &tagged.tag, &choice.target).await?;
+    files::whole_file(&farm, &caller, &tagged.namespace, manifest.product.plan.sha256).await
+}

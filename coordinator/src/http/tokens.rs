@@ -1,0 +1,44 @@
+//! Routes for managing tokens. Only admins may call them.
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use trtfarm_core::api::{IssuedToken, NewToken, Tokens};
+use trtfarm_core::token::TokenRecord;
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Reply};
+use super::{Farm, Routes};
+use crate::service::access::Caller;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(create_token, list_tokens)).routes(routes!(revoke_token))
+}
+
+/// Create a token
+#[utoipa::path(post, path = "/v1/tokens", request_body = NewToken, responses((status = 200, body = IssuedToken)))]
+async fn create_token(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Body(new): Body<NewToken>,
+) -> Reply<Json<IssuedToken>> {
+    caller.allow(&[])?;
+    Ok(Json(farm.create_token(new).await?))
+}
+
+/// List the tokens that are valid
+#[utoipa::path(get, path = "/v1/tokens", responses((status = 200, body = Tokens)))]
+async fn list_tokens(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Tokens>> {
+    caller.allow(&[])?;
+    Ok(Json(Tokens { tokens: farm.store.tokens().await? }))
+}
+
+/// Revoke a token
+#[utoipa::path(delete, path = "/v1/tokens/{id}", params(("id" = String, Path)), responses((status = 200, body = TokenRecord)))]
+async fn revoke_token(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(id): Path<String>,
+) -> Reply<Json<TokenRecord>> {
+    caller.allow(&[])?;
+    Ok(Json(farm.revoke_token(&id).await?))
+}

@@ -1,0 +1,171 @@
+//! The agents' side: claiming a job, and keeping its lease.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use trtfarm_core::api::{Assignment, Claim, Directive};
+use trtfarm_core::file::Blob;
+use trtfarm_core::job::{Attempt, Event, Job, Progress};
+use trtfarm_core::record::{Ending, JobRecord, Product};
+use trtfarm_core::version::Flavor;
+use trtfarm_core::wire::{Frame, MAX_FRAME_TEXT};
+use trtfarm_core::{Code, Context, Digest, Problem, Result, dispatch};
+
+use super::Coordinator;
+use super::access::Ticket;
+use crate::{new_serial, now};
+
+/// How many of the best jobs a slot tries for before it looks again.
+const CANDIDATES: usize = 8;
+const MAX_TIMING_CACHES: usize = 8;
+/// These texts go into a job's entry in the bucket, which must stay small.
+const MAX_NOTE_CHARS: usize = 500;
+
+pub(super) fn note(text: &str) -> String {
+    text.chars().take(MAX_NOTE_CHARS).collect()
+}
+
+impl Coordinator {
+    /// Leases the best job for a free slot, waiting up to `wait` for there to be one.
+    pub async fn claim(&self, claim: &Claim, wait: Duration) -> Result<Option<Assignment>> {
+        // A slot that asks for work has none, so a lease in its name is from before a restart or
+        // from an answer that never arrived.
+        let same_slot =
+            |holder: &Attempt| holder.agent == claim.agent && holder.slot == claim.slot.name;
+        self.take_back(same_slot, "the agent came back without the job").await?;
+        let (deadline, mut changes) = (Instant::now() + wait, self.mirror().watch());
+        while Instant::now() < deadline {
+            for job in self.candidates(claim) {
+                if let Some(assignment) = self.try_lease(claim, &job).await? {
+                    return Ok(Some(assignment));
+                }
+            }
+            // Time alone makes a job claimable once its retry delay has passed.
+            let _ = tokio::time::timeout(Duration::from_millis(500), changes.changed()).await;
+        }
+        Ok(None)
+    }
+
+    /// Takes back the leases of attempts that are known to be over, without waiting for them to
+    /// run out.
+    pub(super) async fn take_back(
+        &self,
+        is_over: impl Fn(&Attempt) -> bool,
+        why: &str,
+    ) -> Result<()> {
+        let held = |job: &Job| {
+            Some((job.holder().filter(|holder| is_over(holder))?.id.clone(), job.clone()))
+        };
+        let stale: Vec<_> = self.mirror().contents().jobs().filter_map(held).collect();
+        for (attempt, job) in stale {
+            self.board
+                .apply(&job.target, &job.id, &Event::Abandon { attempt, why: why.into() })
+                .await?;
+        }
+        Ok(())
+    }
+
+    fn candidates(&self, claim: &Claim) -> Vec<Job> {
+        let (contents, offers) = (self.mirror().contents(), &claim.slot.offers);
+        let targets = super::fleet::distinct_targets(offers);
+        let jobs: Vec<&Job> =
+            targets.iter().flat_map(|target| contents.jobs_for(target.id())).collect();
+        dispatch::rank(&jobs, offers, now()).into_iter().take(CANDIDATES).cloned().collect()
+    }
+
+    async fn try_lease(&self, claim: &Claim, job: &Job) -> Result<Option<Assignment>> {
+        let record = self.record(&job.id).await?;
+        // The board can hold a job that has ended, after a crash or a race with the reconciler.
+        if self.store.outcome(&job.id).await?.is_some() {
+            return self.wrap_up(&record).await.map(|()| None);
+        }
+        let (existing, timing_caches) = self.starting_point(&record).await?;
+        // Another job for the same key may have done all that this one was for.
+        if let Some((manifest, _)) = existing
+            && self.passes(&job.id.namespace, manifest, record.check.as_ref()).await?
+        {
+            return self.end(&record, Ending::Succeeded { manifest }, None).await.map(|()| None);
+        }
+        let attempt = Attempt {
+            id: new_serial(),
+            agent: claim.agent.clone(),
+            agent_name: note(&claim.agent_name),
+            slot: note(&claim.slot.name),
+            started: now(),
+            lost: None,
+        };
+        let Some(job) =
+            self.board.apply(&job.target, &job.id, &Event::Claim(attempt.clone())).await?
+        else {
+            return Ok(None);
+        };
+        tracing::info!(job = %job.id, "{} for {}: leased to {}", record.name, record.target, attempt.agent_name);
+        Ok(Some(Assignment {
+            ticket: self.issue_ticket(&job.id, &attempt),
+            attempt: job.attempts.len(),
+            job: job.id,
+            target: record.target.clone(),
+            builder: record.builder.clone(),
+            spec: serde_json::to_value(&record.spec).context("could not encode a job")?,
+            check: record.check.clone(),
+            existing: existing.map(|(_, product)| product),
+            timing_caches,
+            time_limit_seconds: record.time_limit_seconds,
+            heartbeat_ms: self.heartbeat_ms(),
+        }))
+    }
+
+    /// The plan that a job would only have to verify, or else the timing caches to build it with.
+    pub(super) async fn starting_point(
+        &self,
+        record: &JobRecord,
+    ) -> Result<(Option<(Digest, Product)>, Vec<Blob>)> {
+        let namespace = &record.id.namespace;
+        if let Some(digest) =
+            self.store.generation(namespace, record.key, record.generation).await?
+        {
+            return Ok((
+                Some((digest, self.store.manifest(namespace, digest).await?.product)),
+                Vec::new(),
+            ));
+        }
+        // TensorRT-RTX has no use for one.
+        if record.target.flavor == Flavor::Rtx {
+            return Ok((None, Vec::new()));
+        }
+        Ok((
+            None,
+            self.store
+                .timing_caches(namespace, record.target.id())
+                .await?
+                .into_iter()
+                .take(MAX_TIMING_CACHES)
+                .collect(),
+        ))
+    }
+
+    /// Logs a frame and renews its attempt's lease.
+    pub async fn frame(
+        &self,
+        Ticket { job, attempt, .. }: &Ticket,
+        frame: Frame,
+    ) -> Result<Directive> {
+        if frame.text.len() > MAX_FRAME_TEXT {
+            return Err(Problem::new(
+                Code::TooLarge,
+                format!("a frame may hold {MAX_FRAME_TEXT} bytes of log"),
+            ));
+        }
+        let record = self.record(job).await?;
+        if self.store.outcome(job).await?.is_some() {
+            return Ok(Directive { stop: true });
+        }
+        let progress = Progress { phase: note(&frame.phase), host_memory: frame.host_memory };
+        if !frame.text.is_empty() {
+            let id = format!("{}.{}", attempt.id, frame.sequence);
+            self.board.bus.append(job, &id, frame.encode().into()).await?;
+        }
+        self.board.apply(record.target.id(), job, &Event::Renew(attempt.clone(), progress)).await?;
+        Ok(Directive { stop: false })
+    }
+}

@@ -1,0 +1,116 @@
+//! Ending a job, and what follows from that. Each step can be repeated, by any coordinator.
+
+use std::collections::BTreeMap;
+
+use trtfarm_core::api::Build;
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::id::JobId;
+use trtfarm_core::job::{Attempt, Job};
+use trtfarm_core::record::{Ending, Format, JobRecord, Outcome, Request, RequestOutcome};
+use trtfarm_core::target::TargetId;
+use trtfarm_core::{Digest, Result, tag};
+
+use super::Coordinator;
+use crate::now;
+
+impl Coordinator {
+    /// Cancels a job for every request that shares it. One that has ended stays as it is.
+    pub async fn cancel(&self, id: &JobId) -> Result<Build> {
+        let record = self.record(id).await?;
+        if self.store.outcome(id).await?.is_none() {
+            self.end(&record, Ending::Cancelled, None).await?;
+        }
+        self.view(&record).await
+    }
+
+    /// Ends a job, unless it has ended. `by` is the attempt whose result this is.
+    pub(super) async fn end(
+        &self,
+        record: &JobRecord,
+        ending: Ending,
+        by: Option<&Attempt>,
+    ) -> Result<()> {
+        let mut attempts =
+            self.board.job(record).await?.map(|job| job.attempts).unwrap_or_default();
+        if let Some(attempt) = by {
+            attempts.retain(|other| other.id != attempt.id);
+            attempts.push(attempt.clone());
+            attempts.sort_by_key(|attempt| attempt.started);
+        }
+        self.keep_log(&record.id).await?;
+        let outcome = Outcome { format: Format::default(), ending, attempts, finished: now() };
+        let outcome = self.store.end_job(&record.id, outcome).await?;
+        tracing::info!(job = %record.id, "{} for {}: {}", record.name, record.target, outcome.ending.status());
+        self.wrap_up(record).await
+    }
+
+    pub(super) async fn end_if_exhausted(&self, job: &Job) -> Result<()> {
+        if !job.is_exhausted() {
+            return Ok(());
+        }
+        let describe = |attempt: &Attempt| {
+            format!("{}: {}", attempt.agent_name, attempt.lost.as_deref().unwrap_or("no result"))
+        };
+        let summary = format!("{} attempts ended without a result", job.attempts.len());
+        let diagnosis = Diagnosis {
+            evidence: job.attempts.iter().map(describe).collect(),
+            ..Diagnosis::new(Cause::Environment, summary)
+                .hint("Look at those agents' own logs, then build again.")
+        };
+        self.end(&*self.record(&job.id).await?, Ending::Failed { diagnosis }, None).await
+    }
+
+    /// For a job that has ended: settles the requests that waited for it, and clears it off the bus.
+    pub(super) async fn wrap_up(&self, record: &JobRecord) -> Result<()> {
+        for id in self.store.requests_waiting_for(&record.id).await? {
+            self.settle(&self.store.request(&record.id.namespace, &id).await?).await?;
+            self.store.stop_waiting(&record.id, &id).await?;
+        }
+        self.board.bus.forget(&record.id).await?;
+        self.board.remove(record).await
+    }
+
+    /// Once all of a request's jobs have ended, records that, and moves its tag if all succeeded.
+    pub(super) async fn settle(&self, request: &Request) -> Result<()> {
+        let mut built = BTreeMap::new();
+        for build in &request.builds {
+            let ending = match build.hit {
+                Some(manifest) => Ending::Succeeded { manifest },
+                None => match self.store.outcome(&build.job).await? {
+                    Some(outcome) => outcome.ending,
+                    None => return Ok(()),
+                },
+            };
+            if let Ending::Succeeded { manifest } = ending {
+                built.insert(build.target.clone(), manifest);
+            }
+        }
+        let succeeded = built.len() == request.builds.len();
+        let revision = if succeeded { self.move_tag(request, &built).await? } else { None };
+        self.store
+            .end_request(
+                request,
+                &RequestOutcome { format: Format::default(), succeeded, revision },
+            )
+            .await
+    }
+
+    async fn move_tag(
+        &self,
+        request: &Request,
+        built: &BTreeMap<TargetId, Digest>,
+    ) -> Result<Option<u64>> {
+        loop {
+            // In this order, an earlier request is either still pending or already in `current`.
+            let earlier_pending = self.store.has_earlier_pending(request).await?;
+            let current = self.store.revision(&request.name, &request.tag).await?;
+            match tag::advance(current.as_ref(), request, built, earlier_pending, now()) {
+                None => return Ok(current.map(|revision| revision.number)),
+                Some(next) if self.store.add_revision(&next, &self.signer.sign(&next)).await? => {
+                    return Ok(Some(next.number));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! A job's log: on the bus while it runs, and in the store from then on.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use trtfarm_core::api::LogPage;
+use trtfarm_core::id::JobId;
+use trtfarm_core::wire::Frame;
+use trtfarm_core::{Problem, Result};
+
+use super::Coordinator;
+
+const PAGE_BYTES: usize = 1 << 20;
+/// Agents send less than this over all of a job's attempts.
+const MAX_KEPT_BYTES: usize = 64 << 20;
+
+/// A place in a log, in both of its homes.
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    position: u64,
+    bytes: usize,
+}
+
+impl Cursor {
+    fn parse(text: &str) -> Option<Self> {
+        let (position, bytes) = text.split_once('-')?;
+        Some(Self {
+            position: position.parse::<u64>().ok()?.min(u64::MAX / 2),
+            bytes: bytes.parse().ok()?,
+        })
+    }
+
+    fn page(self, text: String, complete: bool) -> LogPage {
+        LogPage {
+            cursor: format!("{}-{}", self.position, self.bytes.saturating_add(text.len())),
+            text,
+            complete,
+        }
+    }
+}
+
+impl Coordinator {
+    /// What follows `cursor`, waiting up to `wait` for there to be something.
+    pub async fn log(&self, id: &JobId, cursor: Option<&str>, wait: Duration) -> Result<LogPage> {
+        self.record(id).await?;
+        let mut cursor =
+            cursor.map_or(Some(Cursor::default()), Cursor::parse).ok_or_else(|| {
+                Problem::input("that is not a log cursor")
+                    .hint("Pass the `cursor` of the page before, or none.")
+            })?;
+        let deadline = Instant::now() + wait;
+        loop {
+            if self.store.outcome(id).await?.is_some() {
+                let kept = self.store.log(id).await?.unwrap_or_default();
+                let kept = String::from_utf8_lossy(&kept);
+                let rest = &kept[kept.floor_char_boundary(cursor.bytes)..];
+                let page = &rest[..rest.floor_char_boundary(PAGE_BYTES)];
+                return Ok(cursor.page(page.to_owned(), page.len() == rest.len()));
+            }
+            let text = self.live_log(id, &mut cursor.position, PAGE_BYTES).await?;
+            if !text.is_empty() || Instant::now() >= deadline {
+                return Ok(cursor.page(text, false));
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    /// Copies a job's log into the store.
+    pub(super) async fn keep_log(&self, id: &JobId) -> Result<()> {
+        self.store.put_log(id, self.live_log(id, &mut 0, MAX_KEPT_BYTES).await?).await
+    }
+
+    async fn live_log(&self, id: &JobId, position: &mut u64, enough: usize) -> Result<String> {
+        let mut text = String::new();
+        while text.len() < enough
+            && let Some((next, message)) = self.board.bus.next(id, *position).await?
+        {
+            text.push_str(&Frame::decode(&message)?.text);
+            *position = next;
+        }
+        Ok(text)
+    }
+}

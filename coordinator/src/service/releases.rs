@@ -1,0 +1,117 @@
+//! Finding published plans.
+
+use futures::future::try_join_all;
+use trtfarm_core::api::{Plans, Release, SignedPlan, TaggedPlan};
+use trtfarm_core::name::{Name, Namespace, Tag};
+use trtfarm_core::record::Manifest;
+use trtfarm_core::selector::Selector;
+use trtfarm_core::tag::TagRevision;
+use trtfarm_core::text::{closest, join};
+use trtfarm_core::{Code, Digest, Problem, Result, choose};
+
+use super::Coordinator;
+
+const NAMES_PER_PAGE: usize = 50;
+
+impl Coordinator {
+    pub async fn release(&self, name: &Name, tag: &Tag) -> Result<Release> {
+        let revision = self.revision(name, tag).await?;
+        let plans =
+            revision.manifests.values().map(|digest| self.signed_plan(&name.namespace, *digest));
+        let (signed, plans, keys) = tokio::try_join!(
+            self.store.signed_revision(&revision),
+            try_join_all(plans),
+            self.store.keys()
+        )?;
+        Ok(Release { revision: Some(signed), plans, keys })
+    }
+
+    /// The manifests whose plan is the file `plan`.
+    pub async fn release_of(&self, plan: Digest) -> Result<Release> {
+        let mut plans = Vec::new();
+        for namespace in self.store.namespaces().await? {
+            for digest in self.store.manifests_with_output(&namespace, plan).await? {
+                if self.store.manifest(&namespace, digest).await?.product.plan.sha256 == plan {
+                    plans.push(self.signed_plan(&namespace, digest).await?);
+                }
+            }
+        }
+        if plans.is_empty() {
+            return Err(Problem::new(Code::NotFound, format!("no plan has the digest {plan}"))
+                .hint("`trtfarm plans --json` lists the digests."));
+        }
+        Ok(Release { revision: None, plans, keys: self.store.keys().await? })
+    }
+
+    /// The manifest of the one plan under a tag that `selector` matches.
+    pub async fn choose(&self, name: &Name, tag: &Tag, selector: &Selector) -> Result<Manifest> {
+        let revision = self.revision(name, tag).await?;
+        let manifests =
+            revision.manifests.values().map(|digest| self.store.manifest(&name.namespace, *digest));
+        let mut manifests = try_join_all(manifests).await?;
+        let targets: Vec<_> = manifests.iter().map(|manifest| &manifest.target).collect();
+        let index = choose::by_selector(&targets, selector, &format!("{name}:{tag}"))?;
+        Ok(manifests.swap_remove(index))
+    }
+
+    /// The plans that tags point at, for one name or for a page of names.
+    pub async fn plans(&self, only: Option<Name>, after: Option<&Name>) -> Result<Plans> {
+        let mut names = match only {
+            Some(name) => vec![name],
+            None => self.store.names().await?,
+        };
+        names.retain(|name| after.is_none_or(|after| name > after));
+        let next = (names.len() > NAMES_PER_PAGE).then(|| names[NAMES_PER_PAGE - 1].clone());
+        names.truncate(NAMES_PER_PAGE);
+        let plans = try_join_all(names.iter().map(|name| self.plans_of(name))).await?;
+        Ok(Plans { plans: plans.concat(), next })
+    }
+
+    async fn plans_of(&self, name: &Name) -> Result<Vec<TaggedPlan>> {
+        let mut plans = Vec::new();
+        for tag in self.store.tags(name).await? {
+            let Some(revision) = self.store.revision(name, &tag).await? else { continue };
+            for digest in revision.manifests.into_values() {
+                let manifest = self.store.manifest(&name.namespace, digest).await?;
+                plans.push(TaggedPlan {
+                    name: name.clone(),
+                    tag: tag.clone(),
+                    revision: revision.number,
+                    verification: manifest
+                        .level(&self.store.verifications(&name.namespace, digest).await?),
+                    plan: manifest.product.plan,
+                    target: manifest.target,
+                    job: manifest.job,
+                    created: manifest.created,
+                });
+            }
+        }
+        Ok(plans)
+    }
+
+    async fn signed_plan(&self, namespace: &Namespace, digest: Digest) -> Result<SignedPlan> {
+        let (manifest, verifications) = tokio::try_join!(
+            self.store.signed_manifest(namespace, digest),
+            self.store.signed_verifications(namespace, digest)
+        )?;
+        Ok(SignedPlan { manifest, verifications })
+    }
+
+    async fn revision(&self, name: &Name, tag: &Tag) -> Result<TagRevision> {
+        if let Some(revision) = self.store.revision(name, tag).await? {
+            return Ok(revision);
+        }
+        let tags = self.store.tags(name).await?;
+        let hint = if tags.is_empty() {
+            let names: Vec<String> =
+                self.store.names().await?.iter().map(Name::to_string).collect();
+            match closest(&name.to_string(), names.iter().map(String::as_str)) {
+                Some(near) => format!("Did you mean `{near}`?"),
+                None => "A tag appears once every target of its build has succeeded. See `trtfarm plans`.".into(),
+            }
+        } else {
+            format!("Its tags are: {}.", join(tags.iter().take(20), ", "))
+        };
+        Err(Problem::new(Code::NotFound, format!("there is no {name}:{tag}")).hint(hint))
+    }
+}

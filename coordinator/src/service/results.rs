@@ -1,0 +1,148 @@
+//! Taking in what an attempt delivers.
+
+use trtfarm_core::api::{Report, TimingUpdate};
+use trtfarm_core::job::{Attempt, Event};
+use trtfarm_core::record::{
+    Ending, Format, JobRecord, Level, Manifest, Measurement, PeakMemory, Product, Verification,
+};
+use trtfarm_core::{Digest, Problem, Result};
+
+use super::Coordinator;
+use super::access::Ticket;
+use super::attempts::note;
+use crate::now;
+
+impl Coordinator {
+    pub async fn report(&self, Ticket { job, attempt, .. }: &Ticket, report: Report) -> Result<()> {
+        let record = self.record(job).await?;
+        let ended = self.store.outcome(job).await?.map(|outcome| outcome.ending);
+        match (report, ended) {
+            (Report::Built { product, measurement, timing }, None) => {
+                let manifest = self.publish(&record, *product, measurement).await?;
+                self.update_timing(&record, timing).await?;
+                self.succeed(&record, manifest, attempt).await
+            }
+            (Report::Verified { measurement }, None) => {
+                let (existing, _) = self.starting_point(&record).await?;
+                let (manifest, product) =
+                    existing.ok_or_else(|| Problem::input("this job has no plan to verify"))?;
+                self.record_verification(&record, manifest, measurement, product.build_memory)
+                    .await?;
+                self.succeed(&record, manifest, attempt).await
+            }
+            // The job was given up too soon. It stays failed, and the next request is a hit.
+            (Report::Built { product, measurement, .. }, Some(Ending::Failed { .. })) => {
+                self.publish(&record, *product, measurement).await.map(drop)
+            }
+            (Report::Failed { diagnosis }, None) => {
+                let holder = self
+                    .board
+                    .job(&record)
+                    .await?
+                    .and_then(|job| job.lease)
+                    .map(|lease| lease.attempt);
+                match holder {
+                    // A later attempt has the job now, and its own result decides.
+                    Some(holder) if holder != attempt.id => Ok(()),
+                    _ => self.end(&record, Ending::Failed { diagnosis }, Some(attempt)).await,
+                }
+            }
+            (Report::Abandoned { why }, None) => self.requeue(&record, attempt, &why).await,
+            (_, Some(_)) => self.wrap_up(&record).await,
+        }
+    }
+
+    async fn requeue(&self, record: &JobRecord, attempt: &Attempt, why: &str) -> Result<()> {
+        let event = Event::Abandon { attempt: attempt.id.clone(), why: note(why) };
+        self.board.apply(record.target.id(), &record.id, &event).await.map(drop)
+    }
+
+    /// Ends the job if `manifest` passes its check. It may not, when another job's plan came first,
+    /// and then the next attempt verifies that plan.
+    async fn succeed(&self, record: &JobRecord, manifest: Digest, attempt: &Attempt) -> Result<()> {
+        if self.passes(&record.id.namespace, manifest, record.check.as_ref()).await? {
+            return self.end(record, Ending::Succeeded { manifest }, Some(attempt)).await;
+        }
+        self.requeue(record, attempt, "the plan that stands has yet to pass this job's check").await
+    }
+
+    async fn record_verification(
+        &self,
+        record: &JobRecord,
+        manifest: Digest,
+        mut measurement: Measurement,
+        build_memory: PeakMemory,
+    ) -> Result<()> {
+        let device = measurement.device.take().unwrap_or_else(|| record.target.clone());
+        let verification = Verification {
+            format: Format::default(),
+            manifest,
+            device,
+            measurement,
+            build_memory,
+            created: now(),
+        };
+        self.store
+            .put_verification(&record.id.namespace, manifest, &self.signer.sign(&verification))
+            .await
+    }
+
+    async fn update_timing(
+        &self,
+        record: &JobRecord,
+        TimingUpdate { new, obsolete }: TimingUpdate,
+    ) -> Result<()> {
+        let (namespace, target) = (&record.id.namespace, record.target.id());
+        if let Some(file) = new {
+            self.require_file(namespace, file).await?;
+            self.store.add_timing_cache(namespace, target, file, now()).await?;
+        }
+        for old in obsolete.into_iter().filter(|old| new.is_none_or(|new| new.sha256 != *old)) {
+            self.store.drop_timing_cache(namespace, target, old).await?;
+        }
+        Ok(())
+    }
+
+    /// Signs and stores a result, and returns the manifest that stands for the job: the first one.
+    async fn publish(
+        &self,
+        record: &JobRecord,
+        product: Product,
+        measurement: Option<Measurement>,
+    ) -> Result<Digest> {
+        let namespace = &record.id.namespace;
+        if product.plan.size == 0 {
+            return Err(Problem::input("an empty plan cannot be published"));
+        }
+        if record.target.is_device()
+            && measurement.as_ref().is_none_or(|check| check.level < Level::Ran)
+        {
+            return Err(Problem::input(
+                "a device plan cannot be published until it has run on that device",
+            ));
+        }
+        for file in product.files() {
+            self.require_file(namespace, file).await?;
+        }
+        let manifest = Manifest {
+            format: Format::default(),
+            namespace: namespace.clone(),
+            key: record.key,
+            job: record.id.clone(),
+            spec: record.spec.clone(),
+            target: record.target.clone(),
+            builder: record.builder.clone(),
+            imported: false,
+            product,
+            created: now(),
+        };
+        let signed = self.signer.sign(&manifest);
+        let digest = signed.digest();
+        if let Some(measurement) = measurement {
+            self.record_verification(record, digest, measurement, manifest.product.build_memory)
+                .await?;
+        }
+        self.store.put_manifest(&manifest, &signed).await?;
+        self.store.fill_generation(namespace, record.key, record.generation, digest).await
+    }
+}

@@ -1,0 +1,175 @@
+//! Accepting a request: each target is a cache hit, joins a job, or starts one.
+
+use futures::future::try_join_all;
+use trtfarm_core::api::{Build, Lookup, Submission};
+use trtfarm_core::check::{Check, run_key};
+use trtfarm_core::fleet::Offer;
+use trtfarm_core::id::JobId;
+use trtfarm_core::job::Job;
+use trtfarm_core::key::{build_key, spec_digest};
+use trtfarm_core::name::Namespace;
+use trtfarm_core::record::{Format, JobRecord, Request, RequestedBuild};
+use trtfarm_core::selector::Selector;
+use trtfarm_core::{Digest, Problem, Result, dispatch};
+
+use super::Coordinator;
+use super::access::Caller;
+use crate::{new_serial, now};
+
+const MAX_SELECTORS: usize = 1000;
+
+/// What answers for one target.
+struct Answer {
+    job: JobRecord,
+    hit: Option<Digest>,
+    joined: bool,
+}
+
+impl Coordinator {
+    pub async fn submit(&self, caller: &Caller, submission: &Submission) -> Result<Vec<Build>> {
+        let id = new_serial();
+        let Submission { name, tag, spec, check, .. } = submission;
+        let offers = self.offers_for(submission).await?;
+        check.as_ref().map(Check::validate).transpose()?;
+        for file in spec
+            .sources
+            .iter()
+            .map(|source| source.file)
+            .chain(check.as_ref().and_then(|check| check.cases))
+        {
+            self.require_file(&name.namespace, file).await?;
+        }
+
+        let answers =
+            try_join_all(offers.iter().map(|offer| self.answer(submission, offer))).await?;
+        let requested = |Answer { job, hit, .. }: &Answer| RequestedBuild {
+            target: job.target.id().clone(),
+            job: job.id.clone(),
+            hit: *hit,
+        };
+        let request = Request {
+            format: Format::default(),
+            id,
+            name: name.clone(),
+            tag: tag.clone(),
+            spec: spec_digest(spec),
+            builds: answers.iter().map(requested).collect(),
+            submitter: caller.token_id.clone(),
+        };
+        self.store.open_request(&request).await?;
+
+        for Answer { job, .. } in answers.iter().filter(|answer| answer.hit.is_none()) {
+            // The request is stored, so the reconciler queues the job if this cannot.
+            if let Err(problem) =
+                self.board.enqueue(&Job { priority: submission.priority, ..job.queued() }).await
+            {
+                tracing::warn!(job = %job.id, "not queued yet: {problem}");
+            }
+        }
+        // A job that ended before the request was stored did not see it waiting.
+        self.settle(&request).await?;
+
+        let view = async |Answer { job, hit, joined }: Answer| {
+            let build = match hit {
+                Some(manifest) => self.hit_view(&job, manifest).await?,
+                None => self.view(&job).await?,
+            };
+            Ok(Build { name: name.clone(), shared: joined, ..build })
+        };
+        try_join_all(answers.into_iter().map(view)).await
+    }
+
+    /// The targets for which a request would need work. Nothing need have been uploaded.
+    pub async fn look_up(&self, submission: &Submission) -> Result<Lookup> {
+        let (namespace, mut missing) = (&submission.name.namespace, Vec::new());
+        for Offer { target, builder, .. } in self.offers_for(submission).await? {
+            let hit =
+                self.store.hit(namespace, build_key(&submission.spec, &target, &builder)).await?;
+            match hit.filter(|_| !submission.rebuild) {
+                Some((_, manifest))
+                    if self.passes(namespace, manifest, submission.check_for(&target)).await? => {}
+                _ => missing.push(target),
+            }
+        }
+        Ok(Lookup { missing })
+    }
+
+    /// Whether some verification of `manifest` meets `check`.
+    pub(super) async fn passes(
+        &self,
+        namespace: &Namespace,
+        manifest: Digest,
+        check: Option<&Check>,
+    ) -> Result<bool> {
+        let Some(check) = check else { return Ok(true) };
+        Ok(self
+            .store
+            .verifications(namespace, manifest)
+            .await?
+            .iter()
+            .any(|done| check.is_met_by(&done.measurement)))
+    }
+
+    /// The offer that will serve each target of a request.
+    async fn offers_for(&self, submission: &Submission) -> Result<Vec<Offer>> {
+        submission.spec.validate()?;
+        if !(1..=MAX_SELECTORS).contains(&submission.targets.len()) {
+            return Err(Problem::input(format!("a request needs 1 to {MAX_SELECTORS} targets")));
+        }
+        let offers = self.offers().await?;
+        let targets =
+            Selector::resolve(&submission.targets, &super::fleet::distinct_targets(&offers))?;
+        let choose = |target| {
+            dispatch::offer_for(&submission.spec, submission.check_for(target), target, &offers)
+                .cloned()
+        };
+        targets.iter().map(choose).collect()
+    }
+
+    async fn answer(
+        &self,
+        submission: &Submission,
+        Offer { target, builder, .. }: &Offer,
+    ) -> Result<Answer> {
+        let namespace = &submission.name.namespace;
+        let key = build_key(&submission.spec, target, builder);
+        // A job fills its key before it ends. Reading in the other order could miss both.
+        let check = submission.check_for(target);
+        let latest = self.store.latest_run(namespace, run_key(key, check)).await?;
+        let running = match &latest {
+            Some((_, job)) if self.store.outcome(&job.id).await?.is_none() => Some(job.clone()),
+            _ => None,
+        };
+        let hit = self.store.hit(namespace, key).await?;
+        if let Some((_, digest)) = hit.filter(|_| !submission.rebuild)
+            && self.passes(namespace, digest, check).await?
+        {
+            let job = self.record(&self.store.manifest(namespace, digest).await?.job).await?;
+            return Ok(Answer { job: (*job).clone(), hit: Some(digest), joined: false });
+        }
+
+        let id = JobId { serial: new_serial(), namespace: namespace.clone() };
+        let proposal = JobRecord {
+            format: Format::default(),
+            id: id.clone(),
+            key,
+            generation: hit.map_or(1, |(generation, _)| generation + u64::from(submission.rebuild)),
+            check: check.cloned(),
+            name: submission.name.clone(),
+            spec: submission.spec.clone(),
+            target: target.clone(),
+            builder: builder.clone(),
+            priority: submission.priority,
+            time_limit_seconds: submission.time_limit_seconds,
+            created: now(),
+        };
+        let job = match running {
+            Some(job) => job,
+            None => {
+                self.store.start_run(latest.map_or(1, |(number, _)| number + 1), proposal).await?
+            }
+        };
+        self.store.add_job(&job).await?;
+        Ok(Answer { joined: job.id != id, job, hit: None })
+    }
+}

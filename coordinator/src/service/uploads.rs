@@ -1,0 +1,68 @@
+//! Taking in files.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use tokio::sync::Mutex;
+use trtfarm_core::api::{MAX_WAIT_SECONDS, Upload};
+use trtfarm_core::file::{Blob, FileIndex};
+use trtfarm_core::name::Namespace;
+use trtfarm_core::{Context, Digest, Problem, Result};
+
+use super::Coordinator;
+use crate::new_serial;
+
+type Commit = Shared<BoxFuture<'static, Result<()>>>;
+
+/// The files being read back. A large one outlasts a request, and equal uploads share the work.
+#[derive(Default)]
+pub struct Commits(Mutex<HashMap<(Namespace, Digest), Commit>>);
+
+impl Coordinator {
+    /// Says which chunks of a file are missing, and publishes the file once none is.
+    pub async fn upload(
+        self: &Arc<Self>,
+        namespace: Namespace,
+        index: FileIndex,
+    ) -> Result<Upload> {
+        if self.store.file(&namespace, index.file.sha256).await?.is_some() {
+            return Ok(Upload { complete: true, missing: vec![] });
+        }
+        let missing = self.store.begin_upload(&namespace, &index, &new_serial()).await?;
+        if !missing.is_empty() {
+            return Ok(Upload { complete: false, missing });
+        }
+        let commit = self.commit(namespace, index).await;
+        let finished = tokio::time::timeout(Duration::from_secs(MAX_WAIT_SECONDS), commit).await;
+        Ok(Upload { complete: finished.ok().transpose()?.is_some(), missing })
+    }
+
+    async fn commit(self: &Arc<Self>, namespace: Namespace, index: FileIndex) -> Commit {
+        let key = (namespace, Digest::of_json("commit", &index));
+        let mut commits = self.commits.0.lock().await;
+        let start = |key: &(Namespace, Digest)| {
+            let (this, key) = (Arc::clone(self), key.clone());
+            let task = tokio::spawn(async move {
+                let result = this.store.commit_file(&key.0, &index, &new_serial()).await;
+                this.commits.0.lock().await.remove(&key);
+                result
+            });
+            task.map(|joined| joined.context("could not check a file")?).boxed().shared()
+        };
+        commits.entry(key).or_insert_with_key(start).clone()
+    }
+
+    pub(super) async fn require_file(&self, namespace: &Namespace, file: Blob) -> Result<()> {
+        if self.store.file(namespace, file.sha256).await?.is_some_and(|index| index.file == file) {
+            return Ok(());
+        }
+        Err(Problem::input(format!(
+            "file {} of {} bytes is not in namespace `{namespace}`",
+            file.sha256, file.size
+        ))
+        .hint("Upload it to that namespace first."))
+    }
+}
