@@ -1,0 +1,176 @@
+//! One attempt at one job: its heartbeat, its build, and its report.
+
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use trtfarm_client::Client;
+use trtfarm_core::api::{Assignment, Report};
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::precision::Precision;
+use trtfarm_core::spec::{Role, Spec};
+use trtfarm_core::{Code, Context, Problem, Result};
+
+use crate::builder::{Job, source_path};
+use crate::cache::Cache;
+use crate::host::wait_for_room;
+use crate::journal::Journal;
+use crate::pipeline::Pipeline;
+use crate::station::{Ability, Station};
+use crate::supervise::Supervisor;
+use crate::{Settings, hooks};
+
+/// A build may have taken hours, so it is worth waiting out a long break in the link.
+const PATIENCE: Duration = Duration::from_secs(3600);
+const NEWS_EVERY: Duration = Duration::from_millis(250);
+
+/// Why an attempt made no plan.
+pub enum Setback {
+    /// The same would happen again.
+    Failed(Box<Diagnosis>),
+    /// The trouble is with this agent or its link, and another attempt may do better.
+    Trouble(Problem),
+}
+
+impl From<Diagnosis> for Setback {
+    fn from(diagnosis: Diagnosis) -> Self {
+        Self::Failed(Box::new(diagnosis))
+    }
+}
+
+impl From<Problem> for Setback {
+    fn from(problem: Problem) -> Self {
+        let cause = match problem.code {
+            Code::InvalidModel | Code::TooLarge => Cause::InvalidModel,
+            Code::BadShapes => Cause::BadShapes,
+            Code::Unsupported => Cause::NoImplementation,
+            _ => return Self::Trouble(problem),
+        };
+        Diagnosis { hints: Vec::from_iter(problem.hint), ..Diagnosis::new(cause, problem.message) }
+            .into()
+    }
+}
+
+pub struct Attempt<'a> {
+    pub assignment: &'a Assignment,
+    pub station: &'a Station,
+    pub settings: &'a Settings,
+    pub scratch: &'a Path,
+    pub cache: &'a Cache,
+}
+
+impl Attempt<'_> {
+    /// Runs until the result is delivered or the job has ended elsewhere, and says which.
+    pub async fn run(&self, client: &Client) -> Result<&'static str> {
+        let client = client.with_ticket(&self.assignment.ticket).with_patience(PATIENCE);
+        let journal = Journal::default();
+        let result = tokio::select! {
+            result = self.build(&client, &journal) => result,
+            stopped = self.keep_in_touch(&client, &journal) => return stopped.map(|()| "ended elsewhere"),
+        };
+        let (report, word) = match result {
+            Ok(report) => (report, "built"),
+            Err(Setback::Failed(diagnosis)) => {
+                journal.note(format_args!("failed: {}", diagnosis.summary));
+                (Report::Failed { diagnosis: *diagnosis }, "failed")
+            }
+            Err(Setback::Trouble(problem)) => {
+                tracing::warn!(job = %self.assignment.job, "{problem}");
+                journal.note(format_args!("gave up: {problem}"));
+                (Report::Abandoned { why: problem.to_string() }, "given up")
+            }
+        };
+        journal.close();
+        while journal.has_news() {
+            client.send_frame(&journal.frame()).await?;
+            journal.acknowledge();
+        }
+        client.report(&report).await.map(|()| word)
+    }
+
+    /// Sends news as it comes, and a frame at each heartbeat, until told to stop.
+    async fn keep_in_touch(&self, client: &Client, journal: &Journal) -> Result<()> {
+        let heartbeat = Duration::from_millis(self.assignment.heartbeat_ms);
+        let mut last = Instant::now();
+        loop {
+            tokio::time::sleep(NEWS_EVERY.min(heartbeat)).await;
+            if journal.has_news() || last.elapsed() >= heartbeat {
+                if client.send_frame(&journal.frame()).await?.stop {
+                    return Ok(());
+                }
+                journal.acknowledge();
+                last = Instant::now();
+            }
+        }
+    }
+
+    async fn build(&self, client: &Client, journal: &Journal) -> Result<Report, Setback> {
+        let Assignment { target, builder, attempt, .. } = self.assignment;
+        journal.note(format_args!(
+            "attempt {attempt}: {target} on {} ({})",
+            self.settings.name, self.station.name
+        ));
+        let spec: Spec = serde_json::from_value(self.assignment.spec.clone())
+            .or_problem(Code::NewerFormat, "this agent does not understand the job")
+            .map_err(|problem| problem.hint("Upgrade trtfarm on it."))?;
+        let offered = |ability: &&Ability| {
+            ability.offer.target.id() == target.id() && ability.offer.builder == *builder
+        };
+        // The owner's limits hold whatever the coordinator sends.
+        let ability = self
+            .station
+            .abilities
+            .iter()
+            .find(offered)
+            .filter(|ability| spec.needs(target).is_subset(&ability.offer.features));
+        let ability = ability.ok_or_else(|| {
+            Problem::environment(format!("this agent does not offer that job for {target}"))
+        })?;
+        spec.validate()?;
+
+        let (gpu, config) = (self.station.gpu.as_ref(), &self.settings.config);
+        let _gpu_lock = match gpu {
+            Some(gpu) => {
+                let waiting = || journal.phase("waiting for another build on this GPU");
+                Some(trtfarm_process::lock(&gpu.lock_path(), waiting).await?)
+            }
+            None => None,
+        };
+        let folder =
+            tempfile::tempdir_in(self.scratch).context("could not make a folder for the job")?;
+        let asked = self.assignment.time_limit_seconds.map_or(Duration::MAX, Duration::from_secs);
+        let time_limit = asked.min(self.settings.time_limit);
+        let supervisor = Supervisor {
+            journal,
+            gpu,
+            time_limit,
+            started: Instant::now(),
+            memory_limit: config.memory_limit,
+        };
+        let model = spec.sources(Role::Model).map(source_path).collect::<String>();
+        let job = Job {
+            supervisor: &supervisor,
+            target,
+            spec: &spec,
+            folder: folder.path(),
+            model: &model,
+            timing_caches: &[],
+            typed: Precision::Fp32,
+        };
+
+        // The owner's commands come first, since they may be what frees the GPU.
+        let after = hooks::before(config, &job).await?;
+        if let Some(gpu) = gpu.filter(|_| target.is_device() || self.assignment.check.is_some())
+            && let Some(note) = wait_for_room(gpu, config.gpu_wait, |why| journal.phase(why)).await
+        {
+            journal.note(note);
+        }
+        let job = Job { supervisor: &Supervisor { started: Instant::now(), ..supervisor }, ..job };
+        let result =
+            Pipeline { client, cache: self.cache, assignment: self.assignment, ability, job }
+                .run()
+                .await;
+        after.finish(&job).await;
+        result
+    }
+}

@@ -1,0 +1,198 @@
+//! What every build of an ONNX model has in common, whichever tool makes the TensorRT calls.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::json;
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::fleet::{BuilderId, Feature};
+use trtfarm_core::plan::{HEADER_BYTES, Header};
+use trtfarm_core::precision::{Precision, is_strongly_typed};
+use trtfarm_core::shape::{self, Axis, Named, Profile, Tensor};
+use trtfarm_core::target::Target;
+use trtfarm_core::text::join;
+use trtfarm_core::version::Flavor;
+use trtfarm_core::{Code, Problem, Result};
+use trtfarm_onnx::Model;
+
+use super::{Builder, Built, Job, PLAN, Ran, Run, Shared, python, trtexec};
+use crate::attempt::Setback;
+use crate::script::{Event, Script};
+use crate::toolchain::{Interface, Toolchain};
+
+const CONVERTED: &str = "fp16.onnx";
+
+struct Onnx {
+    tool: Shared,
+    /// An interpreter that has ONNX Runtime, whose library converts graphs to FP16.
+    converter: Option<PathBuf>,
+}
+
+pub fn for_toolchain(toolchain: &Toolchain, converter: Option<&Path>) -> Shared {
+    let tool = match toolchain.interface {
+        Interface::Python => python::builder(toolchain),
+        Interface::Trtexec => trtexec::builder(toolchain),
+    };
+    Arc::new(Onnx { tool, converter: converter.map(Path::to_owned) })
+}
+
+#[async_trait]
+impl Builder for Onnx {
+    fn id(&self) -> BuilderId {
+        self.tool.id()
+    }
+
+    fn features(&self) -> BTreeSet<Feature> {
+        self.tool
+            .features()
+            .into_iter()
+            .chain(self.converter.as_ref().map(|_| Feature::Fp16Conversion))
+            .collect()
+    }
+
+    async fn build(&self, job: &Job<'_>) -> Result<Built, Setback> {
+        let (model, options) = (check_model(job)?, &job.spec.options);
+        let hidden = model.prepare(&job.folder.join(job.model), &options.profiles)?;
+        if !hidden.is_empty() {
+            let names = join(&hidden, ", ");
+            job.supervisor.journal.note(format_args!(
+                "axes named {names} need not be equal, so TensorRT is not shown those names"
+            ));
+        }
+
+        let mut job = Job { typed: model.precision(), ..*job };
+        let mut converter = None;
+        if options.precision == Some(Precision::Fp16)
+            && job.typed != Precision::Fp16
+            && is_strongly_typed(job.target)
+        {
+            converter = Some(self.convert(&job).await?);
+            job = Job { model: CONVERTED, typed: Precision::Fp16, ..job };
+        }
+        let mut built = self.tool.build(&job).await?;
+        check_plan(&job.folder.join(PLAN), built.size, job.target)?;
+
+        built.settings.extend(converter.map(|name| ("fp16_converter".to_owned(), name.into())));
+        let describe = |built: Vec<Tensor>, declared: &[Tensor]| match built.is_empty() {
+            true => as_tensorrt_has_them(declared, job.target),
+            false => with_axis_names(built, declared, |name| !hidden.contains(name)),
+        };
+        (built.inputs, built.outputs) =
+            (describe(built.inputs, &model.inputs), describe(built.outputs, &model.outputs));
+        let (tensors, fixed) = ([&built.inputs[..], &built.outputs].concat(), Profile::new());
+        let profiles = options.profiles.iter().chain(options.profiles.is_empty().then_some(&fixed));
+        let sizes: Option<Vec<u64>> =
+            profiles.map(|profile| shape::largest_bytes(&tensors, profile)).collect();
+        built.memory.io = sizes.and_then(|sizes| sizes.into_iter().max());
+        Ok(built)
+    }
+
+    async fn verify(&self, job: &Job<'_>, runs: &[Run]) -> Result<Ran, Setback> {
+        self.tool.verify(job, runs).await
+    }
+}
+
+impl Onnx {
+    /// Writes [`CONVERTED`], and returns the name and version of the library that did.
+    async fn convert(&self, job: &Job<'_>) -> Result<String, Setback> {
+        let python = self.converter.as_ref().ok_or_else(|| {
+            Problem::new(Code::Unsupported, "this agent cannot convert a model to FP16")
+                .hint(Feature::Fp16Conversion.remedy())
+        })?;
+        job.supervisor.journal.phase("converting the model to FP16");
+        let request = json!({"model": job.model, "converted": CONVERTED});
+        let Script { launch, events } = Script::new(python, job.folder, "convert", request)?;
+        let pick =
+            |event| if let Event::Converted { library } = event { Some(library) } else { None };
+        let library = job
+            .supervisor
+            .run(launch, Some(events), |_| {})
+            .await?
+            .result("FP16 converter", pick)?;
+        Ok(library)
+    }
+}
+
+/// Repeats the CLI's checks, since a request may come straight from the HTTP API.
+fn check_model(job: &Job<'_>) -> Result<Model> {
+    let (path, options) = (job.folder.join(job.model), &job.spec.options);
+    let model = Model::open(&path, "the model")?;
+    for location in model.external.keys() {
+        let weights = path.with_file_name(location.as_str());
+        if !weights.is_file() {
+            return Err(Problem::new(
+                Code::InvalidModel,
+                format!("the weights file `{location}` was not submitted"),
+            )
+            .hint("Add it as a source with the role `weights`."));
+        }
+        model.check_external(location, &weights)?;
+    }
+    if options.profiles.is_empty() {
+        shape::resolve(&model.inputs, &[], &[])?;
+    }
+    for profile in &options.profiles {
+        let shapes: Vec<_> =
+            profile.iter().map(|(name, shape)| Named(name.clone(), shape.clone())).collect();
+        shape::resolve(&model.inputs, &shapes, &[])?;
+    }
+    if let Some(precision) = options.precision {
+        precision.check(model.precision(), job.spec.is_calibrated(), job.target)?;
+    }
+    Ok(model)
+}
+
+/// A builder's word is not enough: the file must be a whole plan from the target's TensorRT.
+fn check_plan(path: &Path, reported: Option<u64>, target: &Target) -> Result<(), Diagnosis> {
+    let size = path.metadata().map_or(0, |metadata| metadata.len());
+    let mut start = [0; HEADER_BYTES];
+    let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    let what = match read.ok().and_then(|()| Header::parse(&start)) {
+        _ if size == 0 => "an empty file".to_owned(),
+        _ if reported.is_some_and(|reported| reported != size) => {
+            format!("only {size} bytes of the plan")
+        }
+        None => "a file that is not a plan".to_owned(),
+        Some(header) if !header.is_from(target.flavor, target.tensorrt) => {
+            format!("a plan that is not from {} {}", target.flavor.title(), target.tensorrt)
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(Diagnosis::new(Cause::Unknown, format!("the builder reported success and wrote {what}"))
+        .hint("Check the agent's disk and its TensorRT installation."))
+}
+
+/// A model's own tensors. TensorRT has no 64-bit floats, and before 9 no 64-bit integers.
+fn as_tensorrt_has_them(declared: &[Tensor], target: &Target) -> Vec<Tensor> {
+    let has_int64 = target.flavor == Flavor::Rtx || target.tensorrt.at_least(9, 0);
+    let narrow = |tensor: &Tensor| match tensor.dtype.as_str() {
+        "int64" if !has_int64 => Tensor { dtype: "int32".into(), ..tensor.clone() },
+        "float64" => Tensor { dtype: "float32".into(), ..tensor.clone() },
+        _ => tensor.clone(),
+    };
+    declared.iter().map(narrow).collect()
+}
+
+/// TensorRT's view of some tensors, with the model's names for their dynamic axes.
+fn with_axis_names(
+    mut built: Vec<Tensor>,
+    declared: &[Tensor],
+    is_sound: impl Fn(&str) -> bool,
+) -> Vec<Tensor> {
+    for tensor in &mut built {
+        let same = declared
+            .iter()
+            .find(|other| other.name == tensor.name && other.axes.len() == tensor.axes.len());
+        for (axis, declared) in
+            tensor.axes.iter_mut().zip(same.into_iter().flat_map(|other| &other.axes))
+        {
+            if *axis == Axis::Unnamed && matches!(declared, Axis::Named(name) if is_sound(name)) {
+                *axis = declared.clone();
+            }
+        }
+    }
+    built
+}

@@ -1,0 +1,91 @@
+//! Builds and verifies through TensorRT's Python bindings, with the embedded script.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::{Map, Value, json};
+use trtfarm_core::diagnosis::Diagnosis;
+use trtfarm_core::fleet::{BuilderId, Feature};
+use trtfarm_core::record::PeakMemory;
+use trtfarm_core::shape::{Extent, Profile};
+use trtfarm_core::spec::Role;
+
+use super::{Builder, Built, Job, PLAN, Ran, Run, Shared, TIMING_CACHE};
+use crate::attempt::Setback;
+use crate::script::{Event, Script};
+use crate::toolchain::Toolchain;
+
+struct Python(Toolchain);
+
+pub fn builder(toolchain: &Toolchain) -> Shared {
+    Arc::new(Python(toolchain.clone()))
+}
+
+#[async_trait]
+impl Builder for Python {
+    fn id(&self) -> BuilderId {
+        BuilderId::onnx()
+    }
+
+    fn features(&self) -> BTreeSet<Feature> {
+        [Feature::Profiles, Feature::CalibrationData].into()
+    }
+
+    async fn build(&self, job: &Job<'_>) -> Result<Built, Setback> {
+        let flags: Vec<String> =
+            job.precision_flags().iter().map(|flag| flag.as_str().to_uppercase()).collect();
+        let request = json!({
+            "model": job.model,
+            "compute_capability": (!job.target.is_device()).then_some(job.target.compute_capability),
+            "profiles": job.spec.options.profiles.iter().map(profile).collect::<Value>(),
+            "flags": flags,
+            "open_workspace": job.open_workspace(),
+            "calibration_cache": job.paths(Role::CalibrationCache).pop(),
+            "calibration_data": job.paths(Role::CalibrationData).pop(),
+            "timing_caches": job.timing_caches,
+            "timing_cache": TIMING_CACHE,
+        });
+        let pick = |event| if let Event::Built(built) = event { Some(built) } else { None };
+        let (built, peak) = self.call(job, "build", "builder", request, pick).await?;
+        Ok(Built { peak, ..built })
+    }
+
+    async fn verify(&self, job: &Job<'_>, runs: &[Run]) -> Result<Ran, Setback> {
+        let pick = |event| if let Event::Ran(ran) = event { Some(ran) } else { None };
+        let (ran, peak) = self.call(job, "verify", "verifier", json!({"runs": runs}), pick).await?;
+        Ok(Ran { peak, ..ran })
+    }
+}
+
+impl Python {
+    async fn call<T>(
+        &self,
+        job: &Job<'_>,
+        command: &str,
+        who: &str,
+        mut request: Value,
+        pick: fn(Event) -> Option<T>,
+    ) -> Result<(T, PeakMemory), Setback> {
+        request["flavor"] = json!(self.0.flavor);
+        request["version"] = json!(self.0.version);
+        request["plan"] = json!(PLAN);
+        request["options"] = json!(job.spec.options);
+        request["plugins"] = json!(job.paths(Role::Plugin));
+        let Script { launch, events } = Script::new(&self.0.program, job.folder, command, request)?;
+        let mut run = job.supervisor.run(launch, Some(events), |_| {}).await?;
+        let result = run.result(who, pick);
+        // The limit is on building. A plan that runs out of memory does so on the GPU itself.
+        let limited = command == "build" && job.spec.options.workspace.is_some();
+        let refine = |diagnosis: Diagnosis| diagnosis.refined(&run.errors, limited);
+        Ok((result.map_err(refine)?, run.peak))
+    }
+}
+
+fn profile(profile: &Profile) -> Value {
+    let entries = profile.iter().map(|(name, shape)| {
+        let end = |pick: fn(&Extent) -> u64| shape.0.iter().map(pick).collect::<Vec<_>>();
+        (name.clone(), json!({"min": end(|e| e.min), "opt": end(|e| e.opt), "max": end(|e| e.max)}))
+    });
+    entries.collect::<Map<_, _>>().into()
+}

@@ -1,0 +1,156 @@
+//! Builds and verifies with `trtexec`, on hosts that lack the Python bindings.
+
+mod arguments;
+mod find;
+mod install;
+mod log;
+mod outputs;
+mod verify;
+mod version;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use trtfarm_core::Context;
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::fleet::{BuilderId, Feature};
+use trtfarm_core::record::PeakMemory;
+use trtfarm_core::spec::Role;
+use trtfarm_core::text::{join, shell_word};
+
+use self::arguments::Request;
+pub use self::find::find;
+use self::log::{Log, Verdict};
+use super::{Builder, Built, Job, PLAN, Ran, Run, Shared, TIMING_CACHE};
+use crate::attempt::Setback;
+use crate::toolchain::Toolchain;
+
+const BUILDER: &str = "builder";
+
+struct Trtexec(Toolchain);
+
+pub fn builder(toolchain: &Toolchain) -> Shared {
+    Arc::new(Trtexec(toolchain.clone()))
+}
+
+/// One trtexec that has ended.
+struct Call {
+    log: Log,
+    peak: PeakMemory,
+    outcome: Result<(), Diagnosis>,
+}
+
+impl Call {
+    /// Whether it may have gone better without the timing cache that it was given. A bad one can
+    /// crash TensorRT before it says anything.
+    fn blames_timing_cache(&self) -> bool {
+        match &self.outcome {
+            Ok(()) => self.log.rejected_timing_cache,
+            Err(diagnosis) => {
+                diagnosis.cause == Cause::Unknown
+                    && (self.log.rejected_timing_cache || self.log.verdict.is_none())
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Builder for Trtexec {
+    fn id(&self) -> BuilderId {
+        BuilderId::onnx()
+    }
+
+    fn features(&self) -> BTreeSet<Feature> {
+        arguments::has_profiles(self.0.version).then_some(Feature::Profiles).into_iter().collect()
+    }
+
+    async fn build(&self, job: &Job<'_>) -> Result<Built, Setback> {
+        let (journal, cache) = (job.supervisor.journal, job.folder.join(TIMING_CACHE));
+        let calibration_cache = job.paths(Role::CalibrationCache).pop();
+        if let Some(path) = &calibration_cache {
+            let bytes = std::fs::read(job.folder.join(path));
+            check_calibration_cache(&bytes.context("could not read the calibration cache")?)?;
+        }
+        let request = Request {
+            target: job.target,
+            options: &job.spec.options,
+            model: job.model,
+            typed: job.typed,
+            precisions: job.precision_flags(),
+            open_workspace: job.open_workspace(),
+            calibration_cache,
+            calibration_data: job.spec.has(Role::CalibrationData),
+            plugins: job.paths(Role::Plugin),
+        };
+        let arguments = request.arguments()?;
+
+        // trtexec takes one timing cache, and rewrites it.
+        let given = job.timing_caches.first();
+        if let Some(path) = given {
+            std::fs::read(job.folder.join(path))
+                .and_then(|bytes| std::fs::write(&cache, bytes))
+                .context("could not copy the timing cache")?;
+        }
+        journal.phase("building");
+        let mut call = self.call(job, BUILDER, &arguments).await?;
+        if given.is_some() && call.blames_timing_cache() {
+            journal.note("TensorRT did not take the timing cache, so it builds again without it");
+            for stale in [cache, job.folder.join(PLAN)].iter().filter(|path| path.exists()) {
+                std::fs::remove_file(stale).context("could not clear the first build away")?;
+            }
+            call = self.call(job, BUILDER, &arguments).await?;
+        }
+        call.outcome?;
+        Ok(Built {
+            memory: call.log.memory,
+            settings: request.settings(&arguments),
+            timing_caches_used: given.iter().count(),
+            peak: call.peak,
+            ..Built::default()
+        })
+    }
+
+    async fn verify(&self, job: &Job<'_>, runs: &[Run]) -> Result<Ran, Setback> {
+        verify::run(self, job, runs).await
+    }
+}
+
+impl Trtexec {
+    /// Runs trtexec in the job's folder. `who` names it in a diagnosis.
+    async fn call(&self, job: &Job<'_>, who: &str, arguments: &[String]) -> Result<Call, Setback> {
+        let words = join(arguments.iter().map(|word| shell_word(word)), " ");
+        job.supervisor.journal.note(format_args!("{} {words}", self.0.program.display()));
+        let mut launch = install::launch(&self.0.program);
+        launch.args(arguments).folder(job.folder);
+        let mut log = Log::default();
+        let mut run = job.supervisor.run(launch, None, |line| log.read(line)).await?;
+        run.errors.clone_from(&log.errors);
+        let outcome = match (run.success(who), log.false_success.clone()) {
+            (Err(diagnosis), _) if diagnosis.cause != Cause::Unknown => Err(diagnosis),
+            (_, Some(diagnosis)) => Err(diagnosis),
+            (Err(diagnosis), None) => Err(log.explain(diagnosis)),
+            (Ok(()), None) if log.verdict == Some(Verdict::Passed) => Ok(()),
+            (Ok(()), None) => {
+                let summary = format!("the {who} exited without a result: it did not print PASSED");
+                Err(log.explain(Diagnosis::new(Cause::Unknown, summary)))
+            }
+        };
+        // The limit is on building, not on running.
+        let limited = who == BUILDER && job.spec.options.workspace.is_some();
+        let outcome = outcome.map_err(|diagnosis| diagnosis.refined(&run.errors, limited));
+        Ok(Call { log, peak: run.peak, outcome })
+    }
+}
+
+/// With no ranges to read, trtexec calibrates on random numbers and passes.
+fn check_calibration_cache(bytes: &[u8]) -> Result<(), Diagnosis> {
+    let text = String::from_utf8_lossy(bytes);
+    let mut lines = text.lines();
+    if lines.next().is_some_and(|line| line.starts_with("TRT-")) && lines.any(|l| l.contains(": "))
+    {
+        return Ok(());
+    }
+    Err(Diagnosis::new(Cause::Calibration, "the calibration cache holds no ranges")
+        .hint("Give the file that a calibration wrote. Its first line starts with `TRT-`."))
+}

@@ -1,0 +1,185 @@
+//! A bounded cache of the files that jobs have fetched.
+//!
+//! Its folder is its only record: an entry is `NAMESPACE/SHA256`, and was last used when it was last
+//! modified. It only saves time, so its own failures never fail a job.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use trtfarm_client::Client;
+use trtfarm_client::download::is_in_place;
+use trtfarm_core::Result;
+use trtfarm_core::file::Blob;
+use trtfarm_core::name::Namespace;
+
+pub struct Cache(Arc<Shelf>);
+
+struct Shelf {
+    folder: PathBuf,
+    limit: u64,
+    /// Held from making room until it is filled, so that slots cannot pass the limit together.
+    adding: Mutex<()>,
+}
+
+impl Cache {
+    pub fn new(folder: PathBuf, limit: u64) -> Self {
+        let shelf = Shelf { folder, limit, adding: Mutex::default() };
+        // The limit may have been lowered since the last run.
+        if let Err(error) = shelf.shrink_to(limit) {
+            tracing::warn!("could not trim the cache in {}: {error}", shelf.folder.display());
+        }
+        Self(Arc::new(shelf))
+    }
+
+    /// Puts a copy of `file`, which the job may change, at `path`.
+    pub async fn fetch(
+        &self,
+        client: &Client,
+        namespace: &Namespace,
+        file: Blob,
+        path: &Path,
+    ) -> Result<()> {
+        let download =
+            async || client.download(namespace, file, path, &|_| {}).await?.commit_unsynced();
+        self.fetch_by(namespace, file, path, download()).await
+    }
+
+    async fn fetch_by(
+        &self,
+        namespace: &Namespace,
+        file: Blob,
+        path: &Path,
+        download: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        if !(1..=self.0.limit).contains(&file.size) {
+            return download.await;
+        }
+        let entry = self.0.folder.join(namespace.as_str()).join(file.sha256.to_string());
+        let (from, to) = (entry.clone(), path.to_owned());
+        // The job's own copy is what is checked, so nothing can change after the check.
+        if blocking(move || take(&from, &to)).await.is_ok() && is_in_place(path, file).await {
+            return Ok(());
+        }
+        download.await?;
+        let (shelf, from) = (self.0.clone(), path.to_owned());
+        if let Err(error) = blocking(move || shelf.add(&from, &entry, file.size)).await {
+            tracing::warn!("could not add to the cache in {}: {error}", self.0.folder.display());
+        }
+        Ok(())
+    }
+}
+
+async fn blocking(work: impl FnOnce() -> io::Result<()> + Send + 'static) -> io::Result<()> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    let mut from = File::open(from)?;
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    io::copy(&mut from, &mut File::create(to)?).map(drop)
+}
+
+fn mark_used(entry: &Path) -> io::Result<()> {
+    File::options().write(true).open(entry)?.set_modified(SystemTime::now())
+}
+
+fn take(entry: &Path, path: &Path) -> io::Result<()> {
+    mark_used(entry)?;
+    copy(entry, path)
+}
+
+impl Shelf {
+    /// Replaces whatever is at `entry`. One left half written is only another damaged entry.
+    fn add(&self, from: &Path, entry: &Path, size: u64) -> io::Result<()> {
+        let _adding = self.adding.lock().unwrap_or_else(PoisonError::into_inner);
+        let _ = fs::remove_file(entry);
+        self.shrink_to(self.limit - size)?;
+        copy(from, entry).and_then(|()| mark_used(entry)).inspect_err(|_| {
+            let _ = fs::remove_file(entry);
+        })
+    }
+
+    /// Removes the entries used least recently, until the rest take no more than `bytes`.
+    fn shrink_to(&self, bytes: u64) -> io::Result<()> {
+        let inside = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut entries = Vec::new();
+        for entry in inside(&self.folder).flat_map(|namespace| inside(&namespace.path())) {
+            let metadata = entry.metadata()?;
+            entries.push((metadata.modified()?, metadata.len(), entry.path()));
+        }
+        entries.sort();
+        let mut held: u64 = entries.iter().map(|(_, size, _)| size).sum();
+        for (_, size, path) in entries {
+            if held <= bytes {
+                break;
+            }
+            fs::remove_file(path)?;
+            held -= size;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Fetches `text` as a job would, spoils the job's copy, and says whether it was a hit.
+    async fn hits(cache: &Cache, namespace: &str, text: &str) -> bool {
+        let (job, downloaded) = (tempfile::tempdir().unwrap(), Cell::new(false));
+        let path = job.path().join("model");
+        let download = async {
+            downloaded.set(true);
+            fs::write(&path, text).unwrap();
+            Ok(())
+        };
+        let file = Blob::of(text.as_bytes());
+        cache.fetch_by(&namespace.parse().unwrap(), file, &path, download).await.unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), text);
+        fs::write(&path, "edited").unwrap();
+        !downloaded.get()
+    }
+
+    fn held(folder: &Path) -> usize {
+        fs::read_dir(folder.join("a")).map_or(0, Iterator::count)
+    }
+
+    #[tokio::test]
+    async fn the_entry_used_least_recently_goes_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().into(), 8);
+        let mut seen = String::new();
+        for text in ["1111", "2222", "1111", "3333", "too large", "1111", "3333", "2222"] {
+            seen.push(if hits(&cache, "a", text).await { 'y' } else { 'n' });
+        }
+        assert_eq!(seen, "nnynnyyn");
+        assert!(!hits(&cache, "b", "2222").await, "namespaces share nothing");
+    }
+
+    #[tokio::test]
+    async fn a_damaged_entry_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().into(), 8);
+        hits(&cache, "a", "1111").await;
+        fs::write(folder.path().join(format!("a/{}", Blob::of(b"1111").sha256)), "1112").unwrap();
+        assert!(!hits(&cache, "a", "1111").await);
+        assert!(hits(&cache, "a", "1111").await);
+    }
+
+    #[tokio::test]
+    async fn the_limit_holds_for_many_slots_and_when_it_is_lowered() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().into(), 12);
+        let texts: Vec<String> = (0..40).map(|number| format!("{:04}", number % 7)).collect();
+        futures::future::join_all(texts.iter().map(|text| hits(&cache, "a", text))).await;
+        assert_eq!(held(folder.path()), 3);
+        let none = Cache::new(folder.path().into(), 0);
+        assert!(!hits(&none, "a", "0001").await);
+        assert_eq!(held(folder.path()), 0);
+    }
+}

@@ -1,0 +1,201 @@
+//! What about a host will break or slow a build, and the remedy. These are rules only: no I/O.
+
+use std::path::Path;
+
+use trtfarm_core::size::{self, GIB};
+use trtfarm_core::version::{ComputeCapability, Flavor, TensorRtVersion};
+
+use super::{Gpu, Kind, Warning};
+use crate::toolchain::Toolchain;
+
+/// A model, its plan and their copies in a cache soon take this much.
+const ENOUGH_DISK: u64 = 2 * GIB;
+
+/// What limits how long one kernel may run.
+#[derive(Clone, Copy)]
+pub enum Watchdog {
+    Jetson,
+    Display,
+    Wddm,
+}
+
+/// A Jetson's power mode, and the one that allows the most.
+pub struct LowPower {
+    pub current: String,
+    pub best: String,
+    pub best_id: u32,
+}
+
+/// The swap of a host whose GPU shares its RAM.
+pub struct Swap {
+    pub size: u64,
+    /// Whether some of it is zram.
+    pub in_ram: bool,
+}
+
+/// What an owner can change about a GPU without changing its target.
+#[derive(Default)]
+pub struct Conditions {
+    pub watchdog: Option<Watchdog>,
+    pub low_power: Option<LowPower>,
+    pub swap: Option<Swap>,
+    pub unlicensed: bool,
+}
+
+pub fn on_gpu(gpu: &Gpu, conditions: &Conditions) -> Vec<Warning> {
+    let name = &gpu.name;
+    let unlicensed = conditions.unlicensed.then(|| {
+        Warning::new(
+            format!("{name} is an unlicensed vGPU, which is throttled some 20 minutes after boot"),
+            "Install the licence token, restart nvidia-gridd, and check `nvidia-smi -q`.",
+        )
+    });
+    let no_cuda = (gpu.kind == Kind::Vgpu && name.ends_with(['A', 'B'])).then(|| {
+        Warning::new(
+            format!("{name} is a vGPU profile without CUDA"),
+            "Give this virtual machine a Q or C profile.",
+        )
+    });
+    let watchdog = conditions.watchdog.map(|kind| watchdog(name, kind));
+    let power = conditions.low_power.as_ref().map(low_power);
+    let swap = conditions.swap.as_ref().map(|its| swap(gpu, its));
+    [no_cuda, unlicensed, watchdog, power, swap].into_iter().flatten().collect()
+}
+
+fn watchdog(name: &str, kind: Watchdog) -> Warning {
+    let (why, seconds, remedy) = match kind {
+        Watchdog::Jetson => (
+            "is a Jetson",
+            "about 5",
+            "If a build logs `the launch timed out`, lift it until the next boot: \
+             `echo N | sudo tee /sys/kernel/debug/gpu.0/timeouts_enabled`.",
+        ),
+        Watchdog::Display => (
+            "drives a display",
+            "a few",
+            "Build on another GPU, stop the desktop, or set Option \"Interactive\" \"0\" in \
+             xorg.conf.",
+        ),
+        Watchdog::Wddm => (
+            "is in WDDM mode",
+            "about 2",
+            "Raise TdrDelay in HKLM\\SYSTEM\\CurrentControlSet\\Control\\GraphicsDrivers and \
+             reboot, or switch the GPU to TCC with `nvidia-smi -dm 1`.",
+        ),
+    };
+    let message = format!(
+        "{name} {why}, so a watchdog ends any kernel that runs for {seconds} seconds, and the \
+         build with it"
+    );
+    Warning::new(message, remedy)
+}
+
+fn low_power(LowPower { current, best, best_id }: &LowPower) -> Warning {
+    Warning::new(
+        format!(
+            "the power mode is {current}, so builds are slower and nearer to the watchdog's limit"
+        ),
+        format!("If the power supply allows {best}, run `sudo nvpmodel -m {best_id}`."),
+    )
+}
+
+fn swap(gpu: &Gpu, swap: &Swap) -> Warning {
+    let message = format!(
+        "swap is not GPU memory: with {} of swap, the GPU still has only the {} of RAM",
+        size::show(swap.size),
+        size::show(gpu.memory)
+    );
+    let zram = match swap.in_ram {
+        true => " zram itself takes RAM: disable nvzramconfig, and swap to a file instead.",
+        false => "",
+    };
+    let remedy = "To free RAM, stop the desktop: `sudo systemctl isolate multi-user.target`.";
+    Warning::new(message, format!("{remedy}{zram}"))
+}
+
+/// Why `tools` may not work on `gpu`.
+pub fn on_pair(gpu: &Gpu, tools: &Toolchain) -> Vec<Warning> {
+    let product = format!("{} {}", tools.flavor.title(), tools.version);
+    let old_driver = tools.cuda.filter(|cuda| *cuda > gpu.driver_cuda).map(|cuda| {
+        let has = gpu.driver_cuda;
+        let upgrade = match (&gpu.kind, cuda) {
+            (Kind::Jetson { .. }, _) => "Upgrade JetPack",
+            (_, 11) => "Upgrade the driver to 450 or later",
+            (_, 12) => "Upgrade the driver to 525 or later",
+            (_, 13) => "Upgrade the driver to 580 or later",
+            _ => "Upgrade the driver",
+        };
+        Warning::new(
+            format!("the driver is too old for {product}: it has CUDA {has}, and {cuda} is needed"),
+            format!("{upgrade}, or install a TensorRT that was built for CUDA {has}."),
+        )
+    });
+    let capability = gpu.compute_capability;
+    let unsupported = needed_instead(capability, tools.flavor, tools.version).map(|instead| {
+        Warning::new(
+            format!("{product} does not support {} (compute capability {capability})", gpu.name),
+            format!("Install {instead} for that GPU."),
+        )
+    });
+    old_driver.into_iter().chain(unsupported).collect()
+}
+
+/// The TensorRT that a GPU needs, if this one does not support it.
+fn needed_instead(
+    ComputeCapability(major, minor): ComputeCapability,
+    flavor: Flavor,
+    version: TensorRtVersion,
+) -> Option<&'static str> {
+    let rtx = flavor == Flavor::Rtx;
+    let (unsupported, instead) = match (major, minor) {
+        (..=3, _) => (rtx || version.at_least(8, 6), "TensorRT 8.5 or earlier"),
+        (4..=6, _) => (rtx || version.at_least(9, 0), "TensorRT 8.6 or earlier"),
+        (7, ..=4) => (rtx || version.at_least(10, 5), "TensorRT 10.4 or earlier"),
+        (8, 9) | (9, _) => (!rtx && !version.at_least(8, 5), "TensorRT 8.5 or later"),
+        (10.., _) => (!rtx && !version.at_least(10, 8), "TensorRT 10.8 or later"),
+        (7 | 8, _) => return None,
+    };
+    unsupported.then_some(instead)
+}
+
+pub fn on_disk(home: &Path, free: u64) -> Option<Warning> {
+    (free < ENOUGH_DISK).then(|| {
+        Warning::new(
+            format!("the disk of {} is nearly full: {} is free", home.display(), size::show(free)),
+            "Free some space, or set TRTFARM_HOME to a folder on a larger disk.",
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_tensorrt_supports_a_range_of_gpus() {
+        for (capability, flavor, version, supported) in [
+            ("3.7", Flavor::Classic, "8.5.3.1", true),
+            ("3.7", Flavor::Classic, "8.6.1.6", false),
+            ("5.3", Flavor::Classic, "8.2.1.8", true),
+            ("6.1", Flavor::Classic, "10.0.1.6", false),
+            ("7.0", Flavor::Classic, "10.4.0.26", true),
+            ("7.0", Flavor::Classic, "10.5.0.18", false),
+            ("7.0", Flavor::Rtx, "1.7.1.116", false),
+            ("7.5", Flavor::Rtx, "1.7.1.116", true),
+            ("8.6", Flavor::Classic, "8.0.1.6", true),
+            ("8.9", Flavor::Classic, "8.4.3.1", false),
+            ("12.0", Flavor::Classic, "10.7.0.23", false),
+            ("12.0", Flavor::Rtx, "1.4.0.76", true),
+        ] {
+            let instead =
+                needed_instead(capability.parse().unwrap(), flavor, version.parse().unwrap());
+            assert_eq!(instead.is_none(), supported, "{capability} {version}");
+        }
+    }
+
+    #[test]
+    fn a_disk_is_full_below_two_gib() {
+        assert!(on_disk(Path::new("home"), 2 * GIB).is_none());
+        assert!(on_disk(Path::new("home"), GIB).unwrap().message.ends_with("1.0 GiB is free"));
+    }
+}

@@ -1,0 +1,73 @@
+//! A Jetson, read from its files. The older ones have no NVML.
+
+mod parse;
+
+use super::advice::{Conditions, Swap, Watchdog};
+use super::sysroot::Sysroot;
+use super::{Gpu, Kind, Warning};
+
+const IN_A_CONTAINER: &str = "In a container, mount the host's /sys, /proc and /etc read-only under \
+     one folder, and name it in TRTFARM_SYSROOT.";
+
+fn device_tree(root: &Sysroot, name: &str) -> Option<String> {
+    ["sys/firmware/devicetree/base", "proc/device-tree"]
+        .iter()
+        .find_map(|folder| root.read(&format!("{folder}/{name}")))
+}
+
+/// This Jetson's GPU; `None` on any other host, and an error for a Jetson that cannot be told.
+pub fn gpu(root: &Sysroot) -> Result<Option<Gpu>, Warning> {
+    let release = root.read("etc/nv_tegra_release");
+    let compatible = device_tree(root, "compatible").unwrap_or_default();
+    let unknown = |what: &str, remedy: &str| {
+        Warning::new(format!("this host is a Jetson, but its {what}"), remedy)
+    };
+    let Some(soc) = parse::soc(&compatible) else {
+        return match release {
+            Some(_) => Err(unknown("device tree cannot be read", IN_A_CONTAINER)),
+            None => Ok(None),
+        };
+    };
+    let compute_capability = parse::capability(soc).ok_or_else(|| {
+        unknown(&format!("SoC, {soc}, is not one that this release knows"), "Upgrade trtfarm.")
+    })?;
+    let (major, minor) = release
+        .and_then(|text| parse::l4t_of_release(&text))
+        .or_else(|| parse::l4t_of_packages(&root.read("var/lib/dpkg/status")?))
+        .ok_or_else(|| {
+            let remedy = format!("Install JetPack. {IN_A_CONTAINER}");
+            unknown("L4T version is not in /etc/nv_tegra_release", &remedy)
+        })?;
+    let memory = root
+        .meminfo("MemTotal")
+        .ok_or_else(|| unknown("/proc/meminfo cannot be read", IN_A_CONTAINER))?;
+    let model = device_tree(root, "model").unwrap_or_default();
+    Ok(Some(Gpu {
+        uuid: soc.into(),
+        name: parse::name(&compatible, &model).unwrap_or_else(|| soc.into()),
+        kind: Kind::Jetson { l4t: format!("{major}.{minor}") },
+        card: 0,
+        compute_capability,
+        memory,
+        driver_cuda: parse::cuda_of_l4t(major),
+    }))
+}
+
+pub fn conditions(root: &Sysroot) -> Conditions {
+    // Only root can read this switch, and it is on after every boot.
+    let switch = root.read("sys/kernel/debug/gpu.0/timeouts_enabled");
+    let lifted = switch.is_some_and(|state| matches!(state.trim(), "N" | "0"));
+    let power = || {
+        parse::low_power(&root.read("var/lib/nvpmodel/status")?, &root.read("etc/nvpmodel.conf")?)
+    };
+    let swap = |size| Swap {
+        size,
+        in_ram: root.read("proc/swaps").is_some_and(|swaps| swaps.contains("/dev/zram")),
+    };
+    Conditions {
+        watchdog: (!lifted).then_some(Watchdog::Jetson),
+        low_power: power(),
+        swap: root.meminfo("SwapTotal").filter(|size| *size > 0).map(swap),
+        unlicensed: false,
+    }
+}

@@ -1,0 +1,112 @@
+//! What a host has, and so what it can build.
+
+mod advice;
+mod cuda;
+mod disk;
+mod gpu;
+mod jetson;
+mod memory;
+mod nvml;
+mod room;
+mod sysroot;
+mod visible;
+
+use std::path::Path;
+
+use serde::Serialize;
+use trtfarm_core::target::Target;
+
+pub use self::gpu::{Gpu, Kind};
+pub use self::memory::free_memory;
+pub(crate) use self::memory::memory_of_processes;
+pub(crate) use self::room::wait_for_room;
+use self::sysroot::Sysroot;
+use crate::toolchain::Toolchain;
+
+/// Something about a host that its owner should know.
+#[derive(Clone, Debug, Serialize)]
+pub struct Warning {
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Warning {
+    fn new(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { message: message.into(), remedy: remedy.into() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Host {
+    /// Those that `CUDA_VISIBLE_DEVICES` leaves, in CUDA's order.
+    pub gpus: Vec<Gpu>,
+    pub toolchains: Vec<Toolchain>,
+    /// Why a GPU or a toolchain is missing from those lists. See also [`Self::advice`].
+    pub warnings: Vec<Warning>,
+}
+
+pub fn name() -> String {
+    gethostname::gethostname().to_string_lossy().into_owned()
+}
+
+impl Host {
+    /// Reads this host's GPUs, and pairs them with `toolchains`.
+    pub fn probe(toolchains: Vec<Toolchain>, mut warnings: Vec<Warning>) -> Self {
+        // Newer Jetsons have an NVML, but it knows neither their module nor their memory.
+        let all = match jetson::gpu(&Sysroot::of_this_host()) {
+            Ok(Some(gpu)) => vec![gpu],
+            Ok(None) => nvml::gpus(&mut warnings),
+            Err(warning) => {
+                warnings.push(warning);
+                Vec::new()
+            }
+        };
+        let list = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+        let by_cuda = (all.len() > 1).then(cuda::devices).flatten();
+        let gpus = visible::arrange(&all, list.as_deref(), by_cuda.as_deref());
+        Self { gpus, toolchains, warnings }
+    }
+
+    /// What may break or slow a build here, for an agent that works in `home`.
+    pub fn advice(&self, home: &Path) -> Vec<Warning> {
+        let root = Sysroot::of_this_host();
+        let mut advice = Vec::new();
+        for gpu in &self.gpus {
+            let conditions = match gpu.kind {
+                Kind::Jetson { .. } => jetson::conditions(&root),
+                _ => nvml::conditions(gpu),
+            };
+            advice.extend(advice::on_gpu(gpu, &conditions));
+            advice.extend(self.toolchains.iter().flat_map(|tools| advice::on_pair(gpu, tools)));
+        }
+        advice.extend(disk::free(home).and_then(|free| advice::on_disk(home, free)));
+        // Eight equal cards have one problem, not eight.
+        let mut seen = std::collections::BTreeSet::new();
+        advice.retain(|warning| seen.insert(warning.message.clone()));
+        advice
+    }
+
+    /// Every target that this host can build for, once each.
+    pub fn targets(&self) -> Vec<Target> {
+        let devices =
+            self.gpus.iter().flat_map(|gpu| self.toolchains.iter().map(|tools| gpu.target(tools)));
+        let mut targets = Vec::new();
+        for target in
+            devices.chain(self.toolchains.iter().flat_map(Toolchain::ahead_of_time_targets))
+        {
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
+        }
+        targets
+    }
+
+    /// The targets of the GPU that a program on this host gets as device 0.
+    pub fn own_targets(&self) -> Vec<Target> {
+        self.gpus
+            .iter()
+            .take(1)
+            .flat_map(|gpu| self.toolchains.iter().map(|tools| gpu.target(tools)))
+            .collect()
+    }
+}

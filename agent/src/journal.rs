@@ -1,0 +1,137 @@
+//! An attempt's log and progress, gathered into frames for the coordinator.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use trtfarm_core::text::printable;
+use trtfarm_core::wire::{Frame, MAX_FRAME_TEXT};
+
+/// A longer log loses its middle. Causes are at the start, and consequences at the end.
+const HEAD_BYTES: usize = 8 << 20;
+const TAIL_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Journal(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    phase: String,
+    host_memory: Option<u64>,
+    unsent: VecDeque<String>,
+    head_bytes: usize,
+    tail: VecDeque<String>,
+    tail_bytes: usize,
+    dropped_lines: usize,
+    /// The last frame, and whether the coordinator has it.
+    last: Frame,
+    acknowledged: bool,
+}
+
+impl Journal {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds a line of a child's output.
+    pub fn line(&self, text: &str) {
+        let mut line = printable(text).into_owned();
+        line.truncate(line.floor_char_boundary(MAX_FRAME_TEXT / 2));
+        line.push('\n');
+        let mut state = self.state();
+        if state.head_bytes < HEAD_BYTES {
+            state.head_bytes += line.len();
+            return state.unsent.push_back(line);
+        }
+        state.tail_bytes += line.len();
+        state.tail.push_back(line);
+        while state.tail_bytes > TAIL_BYTES {
+            state.tail_bytes -= state.tail.pop_front().map_or(0, |line| line.len());
+            state.dropped_lines += 1;
+        }
+    }
+
+    /// Adds a line of the agent's own.
+    pub fn note(&self, text: impl std::fmt::Display) {
+        self.line(&format!("[trtfarm] {text}"));
+    }
+
+    pub fn phase(&self, name: &str) {
+        name.clone_into(&mut self.state().phase);
+    }
+
+    pub fn memory(&self, bytes: Option<u64>) {
+        self.state().host_memory = bytes;
+    }
+
+    /// Releases the end of a long log, which was held back.
+    pub fn close(&self) {
+        let state = &mut *self.state();
+        if state.dropped_lines > 0 {
+            state
+                .unsent
+                .push_back(format!("[trtfarm] {} lines are left out here\n", state.dropped_lines));
+        }
+        state.unsent.append(&mut state.tail);
+    }
+
+    /// Whether the coordinator lacks any lines or the current phase.
+    pub fn has_news(&self) -> bool {
+        let state = self.state();
+        !state.acknowledged || !state.unsent.is_empty() || state.phase != state.last.phase
+    }
+
+    /// The frame to send. It stays the same until it is acknowledged, so that a repeat is known
+    /// for one.
+    pub fn frame(&self) -> Frame {
+        let state = &mut *self.state();
+        if std::mem::take(&mut state.acknowledged) || state.last.sequence == 0 {
+            let mut text = String::new();
+            while let Some(line) =
+                state.unsent.pop_front_if(|line| text.len() + line.len() <= MAX_FRAME_TEXT)
+            {
+                text.push_str(&line);
+            }
+            let (phase, host_memory) = (state.phase.clone(), state.host_memory);
+            state.last = Frame { sequence: state.last.sequence + 1, phase, host_memory, text };
+        }
+        state.last.clone()
+    }
+
+    pub fn acknowledge(&self) {
+        self.state().acknowledged = true;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_is_repeated_unchanged_until_acknowledged() {
+        let journal = Journal::default();
+        journal.line("one");
+        let first = journal.frame();
+        journal.line("two");
+        assert_eq!(journal.frame(), first);
+        journal.acknowledge();
+        assert_eq!((journal.frame().sequence, journal.frame().text.as_str()), (2, "two\n"));
+    }
+
+    #[test]
+    fn an_endless_log_keeps_its_start_and_its_end() {
+        let journal = Journal::default();
+        (0..20_000).for_each(|number| journal.line(&format!("{number} {}", "x".repeat(1000))));
+        journal.close();
+        let mut log = String::new();
+        while journal.has_news() {
+            log.push_str(&journal.frame().text);
+            journal.acknowledge();
+        }
+        assert!(
+            log.starts_with("0 x")
+                && log.contains("lines are left out")
+                && log.contains("\n19999 x")
+        );
+        assert!(log.len() < HEAD_BYTES + TAIL_BYTES + 2000);
+    }
+}

@@ -1,0 +1,182 @@
+//! One job from start to finish: fetch its files, build, verify and upload.
+
+use trtfarm_client::Client;
+use trtfarm_client::upload::LocalFile;
+use trtfarm_core::api::{Assignment, Report, TimingUpdate};
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::file::Blob;
+use trtfarm_core::record::{Companion, Product};
+use trtfarm_core::{Context, Result, size};
+
+use crate::attempt::Setback;
+use crate::builder::{Built, COMPANIONS, Job, PLAN, TIMING_CACHE, source_path};
+use crate::cache::Cache;
+use crate::station::Ability;
+use crate::verify;
+
+const CASES: &str = "cases.data";
+
+pub struct Pipeline<'a> {
+    pub client: &'a Client,
+    pub cache: &'a Cache,
+    pub assignment: &'a Assignment,
+    pub ability: &'a Ability,
+    pub job: Job<'a>,
+}
+
+impl Pipeline<'_> {
+    pub async fn run(&self) -> Result<Report, Setback> {
+        match &self.assignment.existing {
+            Some(product) => self.verify_existing(product).await,
+            None => self.build().await,
+        }
+    }
+
+    async fn verify_existing(&self, product: &Product) -> Result<Report, Setback> {
+        self.job.supervisor.journal.phase("fetching the plan");
+        self.job.supervisor.journal.note("the plan is built already, and lacks only this check");
+        self.fetch(product.plan, PLAN).await?;
+        for companion in &product.companions {
+            self.fetch(companion.file, &format!("{COMPANIONS}/{}", companion.path)).await?;
+        }
+        let cases = self.fetch_cases().await?;
+        let (measurement, _) = verify::run(
+            self.ability,
+            &self.job,
+            self.assignment.check.as_ref(),
+            cases,
+            &product.inputs,
+        )
+        .await?;
+        Ok(Report::Verified { measurement })
+    }
+
+    async fn build(&self) -> Result<Report, Setback> {
+        let (journal, check) = (self.job.supervisor.journal, self.assignment.check.as_ref());
+        journal.phase("fetching the model");
+        for source in &self.job.spec.sources {
+            self.fetch(source.file, &source_path(source)).await?;
+        }
+        let (cases, (timing_caches, given)) =
+            (self.fetch_cases().await?, self.fetch_timing_caches().await);
+
+        let started = std::time::Instant::now();
+        let mut built =
+            self.ability.builder.build(&Job { timing_caches: &timing_caches, ..self.job }).await?;
+        let build_seconds = started.elapsed().as_secs_f64();
+        let size = self.size_of(PLAN);
+        if size == 0 {
+            let summary = "the builder reported success and wrote an empty file, or none";
+            return Err(Diagnosis::new(Cause::Unknown, summary)
+                .hint("Its log may say why.")
+                .into());
+        }
+        journal.note(format_args!("built {} in {build_seconds:.1} s", size::show(size)));
+
+        let mut measurement = None;
+        if self.job.target.is_device() || check.is_some() {
+            let (measured, io) =
+                verify::run(self.ability, &self.job, check, cases, &built.inputs).await?;
+            (measurement, built.memory.io) = (Some(measured), io.or(built.memory.io));
+        }
+
+        journal.phase("storing the plan");
+        let Built {
+            extension,
+            inputs,
+            outputs,
+            memory,
+            settings,
+            timing_caches_used,
+            peak: build_memory,
+            ..
+        } = built;
+        let (plan, companions) = (self.store(PLAN).await?, self.store_companions().await?);
+        let new = if self.size_of(TIMING_CACHE) > 0 {
+            Some(self.store(TIMING_CACHE).await?)
+        } else {
+            None
+        };
+        let obsolete = given.iter().take(timing_caches_used).map(|cache| cache.sha256).collect();
+        let product = Product {
+            plan,
+            extension,
+            companions,
+            inputs,
+            outputs,
+            settings,
+            memory,
+            build_seconds,
+            build_memory,
+        };
+        Ok(Report::Built {
+            product: Box::new(product),
+            measurement,
+            timing: TimingUpdate { new, obsolete },
+        })
+    }
+
+    fn size_of(&self, path: &str) -> u64 {
+        self.job.folder.join(path).metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    async fn fetch(&self, file: Blob, path: &str) -> Result<()> {
+        self.cache
+            .fetch(self.client, &self.assignment.job.namespace, file, &self.job.folder.join(path))
+            .await
+    }
+
+    async fn fetch_cases(&self) -> Result<Option<&'static str>> {
+        match self.assignment.check.as_ref().and_then(|check| check.cases) {
+            Some(file) => self.fetch(file, CASES).await.map(|()| Some(CASES)),
+            None => Ok(None),
+        }
+    }
+
+    /// A timing cache only saves time, so one that cannot be had is passed over.
+    async fn fetch_timing_caches(&self) -> (Vec<String>, Vec<Blob>) {
+        let (mut paths, mut files) = (Vec::new(), Vec::new());
+        for file in &self.assignment.timing_caches {
+            let path = format!("timing/{}", file.sha256);
+            match self.fetch(*file, &path).await {
+                Ok(()) => {
+                    paths.push(path);
+                    files.push(*file);
+                }
+                Err(problem) => self
+                    .job
+                    .supervisor
+                    .journal
+                    .note(format_args!("passing over a timing cache: {problem}")),
+            }
+        }
+        (paths, files)
+    }
+
+    async fn store(&self, path: &str) -> Result<Blob> {
+        let file = LocalFile::read(&self.job.folder.join(path)).await?;
+        let sent = self.client.upload(&self.assignment.job.namespace, &file, &|_| {}).await?;
+        self.job
+            .supervisor
+            .journal
+            .note(format_args!("stored {path}, of which {} was new", size::show(sent)));
+        Ok(file.index.file)
+    }
+
+    async fn store_companions(&self) -> Result<Vec<Companion>> {
+        let mut companions = Vec::new();
+        for entry in std::fs::read_dir(self.job.folder.join(COMPANIONS)).into_iter().flatten() {
+            let name = entry
+                .context("could not list the plan's companions")?
+                .file_name()
+                .to_string_lossy()
+                .into_owned();
+            companions.push(Companion {
+                file: self.store(&format!("{COMPANIONS}/{name}")).await?,
+                path: name.parse()?,
+            });
+        }
+        companions.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(companions)
+    }
+}

@@ -1,0 +1,74 @@
+//! Slots, with what it takes to build each of their targets.
+
+use trtfarm_core::fleet::{Feature, Offer, Slot};
+use trtfarm_core::target::Target;
+
+use crate::Settings;
+use crate::builder::{self, Shared};
+use crate::host::{Gpu, Host};
+use crate::toolchain::Toolchain;
+
+pub struct Station {
+    pub name: String,
+    pub gpu: Option<Gpu>,
+    pub abilities: Vec<Ability>,
+}
+
+/// An offer, and the builder behind it.
+pub struct Ability {
+    pub offer: Offer,
+    pub builder: Shared,
+    /// The GPU that would run the plan, as a target.
+    pub device: Option<Target>,
+}
+
+impl Station {
+    /// One station for each GPU, and some for ahead-of-time targets.
+    pub fn all(host: &Host, settings: &Settings) -> Vec<Self> {
+        let gpus =
+            host.gpus.iter().enumerate().map(|(index, gpu)| (format!("gpu{index}"), Some(gpu)));
+        let cpus = (0..settings.cpu_slots).map(|index| (format!("cpu{index}"), None));
+        let station = |(name, gpu): (String, Option<&Gpu>)| Self {
+            name,
+            gpu: gpu.cloned(),
+            abilities: host
+                .toolchains
+                .iter()
+                .flat_map(|tools| abilities(gpu, tools, settings))
+                .collect(),
+        };
+        gpus.chain(cpus).map(station).filter(|station| !station.abilities.is_empty()).collect()
+    }
+
+    pub fn slot(&self) -> Slot {
+        Slot {
+            name: self.name.clone(),
+            offers: self.abilities.iter().map(|ability| ability.offer.clone()).collect(),
+        }
+    }
+}
+
+/// A GPU builds for itself, and for the ahead-of-time target whose plans it can run.
+fn abilities(gpu: Option<&Gpu>, tools: &Toolchain, settings: &Settings) -> Vec<Ability> {
+    let device = gpu.map(|gpu| gpu.target(tools));
+    let suits =
+        |target: &Target| gpu.is_none_or(|gpu| gpu.compute_capability == target.compute_capability);
+    let onnx = builder::for_toolchain(tools, settings.converter.as_deref());
+    let mut abilities = Vec::new();
+    for target in device.clone().into_iter().chain(tools.ahead_of_time_targets().filter(suits)) {
+        let recipes = builder::recipe::builders(&settings.config, &target, tools, &onnx);
+        for builder in std::iter::once(onnx.clone()).chain(recipes) {
+            let mut features = builder.features();
+            features.extend(settings.config.allow_plugins.then_some(Feature::Plugins));
+            features.extend(gpu.map(|_| Feature::Run));
+            let offer = Offer {
+                target: target.clone(),
+                builder: builder.id(),
+                features,
+                recipe: builder.recipe(),
+            };
+            abilities.push(Ability { offer, builder, device: device.clone() });
+        }
+    }
+    abilities
+}

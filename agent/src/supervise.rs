@@ -1,0 +1,202 @@
+//! Runs a child to its end, within a time limit, keeping its log and measuring its memory.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::ChildStderr;
+use tokio::time::Instant;
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::record::PeakMemory;
+use trtfarm_core::{Problem, Result, size, time};
+use trtfarm_process::{Exit, Launch};
+
+use crate::host::{self, Gpu};
+use crate::journal::Journal;
+use crate::script::{Event, EventFile};
+
+/// Longer lines are split.
+const MAX_LINE: u64 = 16 << 10;
+const SIGTERM: i32 = 15;
+const MAX_ERRORS: usize = 200;
+const EVIDENCE_LINES: usize = 5;
+/// How long output may trail a child's end. Only a process that escaped its keeper holds it longer.
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+
+pub async fn each_line(output: Option<ChildStderr>, mut take: impl FnMut(&str)) {
+    let Some(output) = output else { return };
+    let (mut reader, mut line) = (BufReader::new(output), Vec::new());
+    while let Ok(1..) = (&mut reader).take(MAX_LINE).read_until(b'\n', &mut line).await {
+        take(String::from_utf8_lossy(&line).trim_end());
+        line.clear();
+    }
+}
+
+/// Runs a helper. If it fails, the error says how, with its last lines.
+pub async fn capture(launch: &mut Launch) -> Result<(), String> {
+    let mut child = launch.spawn(Stdio::piped()).map_err(|problem| problem.message)?;
+    let mut last = Vec::new();
+    let keep = |line: &str| {
+        last.drain(..last.len().saturating_sub(EVIDENCE_LINES - 1));
+        last.push(format!("\n  {line}"));
+    };
+    match tokio::join!(each_line(child.output.take(), keep), child.wait()) {
+        ((), Exit::SUCCESS) => Ok(()),
+        ((), exit) => Err(format!("{exit}{}", last.concat())),
+    }
+}
+
+/// What one attempt's children share.
+pub struct Supervisor<'a> {
+    pub journal: &'a Journal,
+    pub gpu: Option<&'a Gpu>,
+    pub time_limit: Duration,
+    pub started: Instant,
+    /// In bytes of host memory.
+    pub memory_limit: Option<u64>,
+}
+
+/// A child that has ended.
+pub struct Finished {
+    /// How it exited, or the limit at which it was stopped.
+    end: Result<Exit, Diagnosis>,
+    pub peak: PeakMemory,
+    /// TensorRT's error messages: the script's, or those that a caller has picked from the output.
+    pub errors: Vec<String>,
+    /// Its last word: a result, or a failure.
+    result: Option<Event>,
+}
+
+impl Supervisor<'_> {
+    /// Runs a child on the job's GPU. `on_line` sees each line of its output.
+    pub async fn run(
+        &self,
+        mut launch: Launch,
+        mut events: Option<EventFile>,
+        mut on_line: impl FnMut(&str) + Send,
+    ) -> Result<Finished> {
+        // An empty list hides every GPU from a build that needs none.
+        if let Some(pin) = self.gpu.map_or(Some(""), Gpu::pin) {
+            launch.env("CUDA_VISIBLE_DEVICES", pin);
+        }
+        let mut child = launch.spawn(Stdio::piped())?;
+        let mut log =
+            std::pin::pin!(futures::future::maybe_done(each_line(child.output.take(), |line| {
+                self.journal.line(line);
+                on_line(line);
+            })));
+        let (mut peak, mut errors, mut result) = (PeakMemory::default(), Vec::new(), None);
+        let (mut drained, mut exit) = (false, None);
+        let end = loop {
+            if let Some(end) = exit.take().map(Ok).or_else(|| self.limit_passed(peak).map(Err)) {
+                break end;
+            }
+            tokio::select! {
+                () = &mut log, if !drained => drained = true,
+                () = tokio::time::sleep(Duration::from_secs(1)) => {}
+                next = child.next() => match next {
+                    Ok(usage) => {
+                        self.journal.memory(Some(usage.memory));
+                        peak.host = peak.host.max(Some(usage.memory));
+                        let device = self.gpu.and_then(|gpu| host::memory_of_processes(gpu, &usage.pids));
+                        peak.device = peak.device.max(device);
+                    }
+                    Err(ended) => exit = Some(ended),
+                },
+            }
+            for event in events.iter_mut().flat_map(EventFile::read) {
+                match event {
+                    Event::Phase { name } => self.journal.phase(&name),
+                    Event::Error { text } if errors.len() < MAX_ERRORS => errors.push(text),
+                    Event::Error { .. } => {}
+                    last => result = Some(last),
+                }
+            }
+        };
+        child.kill().await;
+        let _ = tokio::time::timeout(DRAIN_TIME, log).await;
+        self.journal.memory(None);
+        // A host that shuts down signals every process, and that is no fault of the job's.
+        if let Ok(exit @ (Exit::Signal(SIGTERM) | Exit::Lost)) = &end {
+            return Err(Problem::environment(format!("a child process {exit}")));
+        }
+        Ok(Finished { end, peak, errors, result })
+    }
+
+    fn limit_passed(&self, peak: PeakMemory) -> Option<Diagnosis> {
+        if self.started.elapsed() >= self.time_limit {
+            let summary = format!("the job was stopped after {}", time::span(self.time_limit));
+            return Some(
+                Diagnosis::new(Cause::Timeout, summary)
+                    .hint("If it needs longer, raise --time-limit, on `build` and on the agent."),
+            );
+        }
+        let limit = self.memory_limit.filter(|limit| peak.host > Some(*limit))?;
+        let summary = format!(
+            "the job was stopped at the agent's limit of {} of host memory",
+            size::show(limit)
+        );
+        Some(
+            Diagnosis::new(Cause::OutOfHostMemory, summary)
+                .hint("Raise `memory_limit` in that agent's agent.toml."),
+        )
+    }
+}
+
+impl Finished {
+    /// The result that `pick` finds in the child's last word, provided that it also exited
+    /// cleanly. `who` names the child.
+    pub fn result<T>(
+        &mut self,
+        who: &str,
+        pick: impl FnOnce(Event) -> Option<T>,
+    ) -> Result<T, Diagnosis> {
+        match self.result.take() {
+            Some(Event::Failed { cause, summary, hint, node }) => {
+                Err(self.with_evidence(Diagnosis {
+                    node: Some(node).filter(|node| !node.is_empty()),
+                    hints: Vec::from_iter(Some(hint).filter(|hint| !hint.is_empty())),
+                    ..Diagnosis::new(cause, summary)
+                }))
+            }
+            last => {
+                self.success(who)?;
+                let silent =
+                    || Diagnosis::new(Cause::Unknown, format!("the {who} exited without a result"));
+                last.and_then(pick).ok_or_else(|| self.with_evidence(silent()))
+            }
+        }
+    }
+
+    /// Whether the child exited cleanly, within the limits. `who` names it.
+    pub fn success(&self, who: &str) -> Result<(), Diagnosis> {
+        Err(self.with_evidence(match self.end.clone() {
+            Ok(Exit::SUCCESS) => return Ok(()),
+            Err(limit) => limit,
+            Ok(Exit::KILLED) => {
+                let held = self
+                    .peak
+                    .host
+                    .map(|bytes| format!(" holding {}", size::show(bytes)))
+                    .unwrap_or_default();
+                let summary = format!(
+                    "the {who} was killed (SIGKILL){held}, as the kernel does when memory runs out"
+                );
+                Diagnosis::new(Cause::OutOfHostMemory, summary)
+                    .hint("Check `dmesg` there, and free or add host memory.")
+            }
+            Ok(exit @ Exit::NotStarted(_)) => {
+                Diagnosis::new(Cause::Environment, format!("the {who} {exit}"))
+                    .hint("Run `trtfarm probe` on that host.")
+            }
+            Ok(exit) => Diagnosis::new(Cause::Unknown, format!("the {who} {exit}")),
+        }))
+    }
+
+    fn with_evidence(&self, diagnosis: Diagnosis) -> Diagnosis {
+        Diagnosis {
+            evidence: self.errors.iter().take(EVIDENCE_LINES).cloned().collect(),
+            ..diagnosis
+        }
+    }
+}

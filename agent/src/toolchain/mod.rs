@@ -1,0 +1,204 @@
+//! Python interpreters that have TensorRT: finding them, and installing more.
+
+mod install;
+mod runtime;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trtfarm_core::target::Target;
+use trtfarm_core::version::{ComputeCapability, Flavor, TensorRtVersion};
+use trtfarm_core::{Context, Problem, Result};
+
+pub use self::install::{Requirement, install, install_onnx_runtime};
+use crate::host::Warning;
+use crate::script::{Event, Script};
+use crate::supervise::capture;
+
+/// A Nano under load takes a good while to import TensorRT.
+const PROBE_TIME: Duration = Duration::from_secs(120);
+
+/// One installation of TensorRT.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Toolchain {
+    pub flavor: Flavor,
+    pub version: TensorRtVersion,
+    /// The major version of the CUDA that it was built for.
+    pub cuda: Option<u32>,
+    /// What it builds for ahead of time.
+    pub capabilities: Vec<ComputeCapability>,
+    /// The interpreter, or trtexec.
+    #[serde(default)]
+    pub program: PathBuf,
+    #[serde(default)]
+    pub interface: Interface,
+}
+
+/// How a TensorRT is called.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Interface {
+    #[default]
+    Python,
+    Trtexec,
+}
+
+impl Toolchain {
+    /// Why the plan that begins at `offset` in a file does not load on device 0, or `None` if it does.
+    pub async fn try_to_load(&self, plan: &Path, offset: u64) -> Result<Option<String>> {
+        let plan = std::path::absolute(plan).context("could not find the plan")?;
+        let request = json!({"flavor": self.flavor, "version": self.version, "plan": plan.to_string_lossy(), "offset": offset});
+        let (events, failure) = ask(&self.program, "load", request).await?;
+        let said = events.into_iter().find_map(|event| match event {
+            Event::Error { text } | Event::Failed { summary: text, .. } => Some(text),
+            _ => None,
+        });
+        Ok(failure.map(|failure| said.unwrap_or_else(|| format!("the loader {failure}"))))
+    }
+
+    pub(crate) fn ahead_of_time_targets(&self) -> impl Iterator<Item = Target> {
+        self.capabilities.iter().map(|capability| Target::ahead_of_time(*capability, self.version))
+    }
+}
+
+/// Where to look for TensorRT.
+#[derive(Clone, Debug)]
+pub struct Search {
+    /// The folder that [`install`] fills.
+    pub installed: PathBuf,
+    /// If any interpreter is named, no other is used.
+    pub named: Vec<PathBuf>,
+    /// trtexec programs. If any is named, or any interpreter is, no other is looked for.
+    pub trtexec: Vec<PathBuf>,
+}
+
+/// The interpreter of the virtual environment in `folder`.
+fn python_in(folder: &Path) -> PathBuf {
+    folder.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" })
+}
+
+fn pythons_on_path() -> impl Iterator<Item = PathBuf> {
+    ["python3", "python"].into_iter().filter_map(|name| which::which(name).ok())
+}
+
+/// Makes a user's name for an interpreter absolute. Links are kept: a virtual environment is one.
+fn locate(named: &Path) -> Result<PathBuf> {
+    let path = if named.is_dir() { python_in(named) } else { named.to_owned() };
+    let found = which::which(&path).map_err(|_| {
+        Problem::input(format!("{} is not a Python interpreter that can be run", named.display()))
+            .hint("Check --python and TRTFARM_PYTHON.")
+    })?;
+    std::path::absolute(found).context("could not find the current folder")
+}
+
+impl Search {
+    /// Each TensorRT version once, from the first interpreter that has it.
+    pub async fn find(&self) -> Result<(Vec<Toolchain>, Vec<Warning>)> {
+        let pythons = match self.named.is_empty() {
+            true => self.usual_places(),
+            false => self.named.iter().map(|named| locate(named)).collect::<Result<_>>()?,
+        };
+        let (mut toolchains, mut warnings) = (Vec::<Toolchain>::new(), Vec::new());
+        let probes = futures::future::join_all(pythons.iter().map(|python| probe(python))).await;
+        for (python, result) in pythons.iter().zip(probes) {
+            match result {
+                Ok(found) if found.is_empty() && !self.named.is_empty() => {
+                    return Err(Problem::input(format!("{} has no TensorRT", python.display()))
+                        .hint("Install tensorrt or tensorrt-rtx in it, or leave out --python and TRTFARM_PYTHON."));
+                }
+                Ok(found) => {
+                    let is_new = |new: &Toolchain| {
+                        !toolchains
+                            .iter()
+                            .any(|t| (t.flavor, t.version) == (new.flavor, new.version))
+                    };
+                    toolchains.extend(found.into_iter().filter(is_new).collect::<Vec<_>>());
+                }
+                Err(problem) if !self.named.is_empty() => return Err(problem),
+                Err(problem) => {
+                    warnings.push(Warning {
+                        message: problem.message,
+                        remedy: problem.hint.unwrap_or_default(),
+                    });
+                }
+            }
+        }
+        // The bindings can do more, so trtexec serves only the versions that lack them.
+        for found in
+            crate::builder::trtexec::find(&self.trtexec, self.named.is_empty(), &mut warnings)
+                .await?
+        {
+            if !toolchains
+                .iter()
+                .any(|known| (known.flavor, known.version) == (found.flavor, found.version))
+            {
+                toolchains.push(found);
+            }
+        }
+        Ok((toolchains, warnings))
+    }
+
+    fn installed_pythons(&self) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(&self.installed).into_iter().flatten().flatten();
+        let whole =
+            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("tensorrt"));
+        let mut pythons: Vec<PathBuf> =
+            whole.filter(|e| e.path().is_dir()).map(|e| python_in(&e.path())).collect();
+        pythons.sort();
+        pythons
+    }
+
+    /// Installed toolchains, the active environment, `PATH`, and the system's, where JetPack puts it.
+    fn usual_places(&self) -> Vec<PathBuf> {
+        let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os);
+        let others = active
+            .map(|folder| python_in(Path::new(&folder)))
+            .chain(pythons_on_path().take(1))
+            .chain([PathBuf::from("/usr/bin/python3")]);
+        let mut pythons = self.installed_pythons();
+        for python in others.filter(|python| python.is_file()) {
+            if !pythons.contains(&python) {
+                pythons.push(python);
+            }
+        }
+        pythons
+    }
+}
+
+/// Runs one of the scripts' short commands, and gives its events and how it failed, if it did.
+async fn ask(python: &Path, command: &str, request: Value) -> Result<(Vec<Event>, Option<String>)> {
+    let folder = tempfile::tempdir().context("could not make a temporary folder")?;
+    let mut script = Script::new(python, folder.path(), command, request)?;
+    let finished = tokio::time::timeout(PROBE_TIME, capture(&mut script.launch)).await;
+    Ok((script.events.read(), finished.unwrap_or_else(|_| Err("did not answer".into())).err()))
+}
+
+/// Asks an interpreter which TensorRTs it has.
+async fn probe(python: &Path) -> Result<Vec<Toolchain>> {
+    let (events, failure) = ask(python, "probe", json!({})).await?;
+    let (mut toolchains, mut trouble) = (Vec::new(), None);
+    for event in events {
+        match event {
+            Event::Found(toolchain) => {
+                toolchains.push(Toolchain { program: python.to_owned(), ..toolchain })
+            }
+            Event::Broken { flavor, why } => {
+                trouble = Some(format!("its {} does not import: {why}", flavor.title()))
+            }
+            _ => {}
+        }
+    }
+    match failure
+        .map(|failure| format!("it {failure}"))
+        .or(trouble)
+        .filter(|_| toolchains.is_empty())
+    {
+        Some(why) => {
+            Err(Problem::environment(format!("{} cannot be used: {why}", python.display()))
+                .hint("It must be Python 3.6 or later, in which TensorRT imports."))
+        }
+        None => Ok(toolchains),
+    }
+}

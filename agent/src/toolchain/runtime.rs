@@ -1,0 +1,50 @@
+//! Finds ONNX Runtime: its library for reference outputs, and its Python for FP16 conversion.
+
+use std::path::{Path, PathBuf};
+
+use super::{Search, ask, locate, python_in};
+use crate::script::Event;
+
+/// The folder, among the installed toolchains, of ONNX Runtime's own environment.
+pub const FOLDER: &str = "onnxruntime";
+
+#[derive(Default)]
+pub struct OnnxRuntime {
+    pub library: Option<PathBuf>,
+    /// An interpreter that has `onnxruntime` and `onnx`.
+    pub converter: Option<PathBuf>,
+}
+
+impl Search {
+    /// `ORT_DYLIB_PATH` comes first, then the installed one, then the interpreters in use.
+    pub async fn onnx_runtime(&self) -> OnnxRuntime {
+        let others = match self.named.is_empty() {
+            true => self.usual_places(),
+            false => self.named.iter().filter_map(|named| locate(named).ok()).collect(),
+        };
+        let pythons = std::iter::once(python_in(&self.installed.join(FOLDER)))
+            .filter(|python| python.is_file())
+            .chain(others);
+        let named =
+            std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let all = futures::future::join_all(
+            pythons.map(|python| async move { in_interpreter(&python).await }),
+        )
+        .await;
+        all.into_iter().fold(OnnxRuntime { library: named, converter: None }, |first, next| {
+            OnnxRuntime {
+                library: first.library.or(next.library),
+                converter: first.converter.or(next.converter),
+            }
+        })
+    }
+}
+
+pub async fn in_interpreter(python: &Path) -> OnnxRuntime {
+    match ask(python, "locate", serde_json::json!({})).await.map(|(mut events, _)| events.pop()) {
+        Ok(Some(Event::Located { library, converts })) => {
+            OnnxRuntime { library, converter: converts.then(|| python.to_owned()) }
+        }
+        _ => OnnxRuntime::default(),
+    }
+}

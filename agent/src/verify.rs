@@ -1,0 +1,211 @@
+//! Runs a plan at its smallest and largest shapes, and judges its outputs.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use trtfarm_core::check::Check;
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::record::{Level, Measurement};
+use trtfarm_core::shape::{Profile, Tensor};
+use trtfarm_core::text::join;
+use trtfarm_core::{Context, Problem, Result};
+use trtfarm_tensors::cases::{Entry, Index};
+use trtfarm_tensors::seeded::{self, Point};
+use trtfarm_tensors::{Array, Dtype, compare};
+
+use crate::attempt::Setback;
+use crate::builder::{Job, Run, TensorFile};
+use crate::station::Ability;
+
+/// Verifies the job's plan, whose inputs are `inputs`, and returns what was measured with the size
+/// of its buffers. `cases` is the path of the submitter's inputs and reference outputs.
+pub async fn run(
+    ability: &Ability,
+    job: &Job<'_>,
+    check: Option<&Check>,
+    cases: Option<&str>,
+    inputs: &[Tensor],
+) -> Result<(Measurement, Option<u64>), Setback> {
+    let journal = job.supervisor.journal;
+    journal.phase("preparing to run the plan");
+    let (folder, cases) = (job.folder.to_owned(), cases.map(|path| job.folder.join(path)));
+    let (inputs, profiles) = (inputs.to_vec(), job.spec.options.profiles.clone());
+    let (mut trial, runs) =
+        blocking(move || Ok(Trial::prepare(folder, cases, &inputs, &profiles)?)).await?;
+
+    let ran = ability.builder.verify(job, &runs).await?;
+    journal.phase("checking the outputs");
+    let tolerance = check.and_then(|check| check.tolerance);
+    let shapes: Vec<String> = runs.iter().map(describe).collect();
+    let (outputs, labels) = (ran.outputs, shapes.clone());
+    let error = blocking(move || trial.judge(&outputs, &labels, tolerance)).await?;
+    if error.is_none() && check.is_some_and(|check| check.level == Level::Matched) {
+        let diagnosis = Diagnosis::new(
+            Cause::Unknown,
+            "the plan ran, and its verifier gave no outputs to compare",
+        );
+        return Err(diagnosis.hint("Build with --require ran.").into());
+    }
+    match error {
+        Some(error) => journal
+            .note(format_args!("the outputs match the reference, with an error of {error:.2e}")),
+        None => journal.note("the plan ran; there is no reference to compare its outputs with"),
+    }
+    let measurement = Measurement {
+        level: if error.is_some() { Level::Matched } else { Level::Ran },
+        device: ability.device.clone(),
+        inputs: check.and_then(|check| check.inputs),
+        settings: [("runs".to_owned(), json!(shapes)), ("tolerance".to_owned(), json!(tolerance))]
+            .into(),
+        error,
+        latency_ms: ran.latency_ms,
+        run_memory: ran.peak,
+    };
+    Ok((measurement, ran.io))
+}
+
+/// Large tensors take long enough to hold up the heartbeat.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Setback> + Send + 'static,
+) -> Result<T, Setback> {
+    tokio::task::spawn_blocking(work).await.context("checking the plan was interrupted")?
+}
+
+fn describe(run: &Run) -> String {
+    join(run.inputs.iter().map(|input| format!("{}={}", input.name, join(&input.shape, "x"))), " ")
+}
+
+/// The submitter's cases come first among the runs, and seeded ones fill in the corners left.
+struct Trial {
+    folder: PathBuf,
+    cases: Option<(File, Index)>,
+}
+
+impl Trial {
+    fn prepare(
+        folder: PathBuf,
+        cases: Option<PathBuf>,
+        inputs: &[Tensor],
+        profiles: &[Profile],
+    ) -> Result<(Self, Vec<Run>)> {
+        let open = |path| {
+            let mut file = File::open(path).context("could not open the test cases")?;
+            Index::read(&mut file).map(|index| (file, index))
+        };
+        let (mut cases, mut runs) = (cases.map(open).transpose()?, Vec::new());
+        if inputs.is_empty() {
+            return Ok((Self { folder, cases: None }, runs));
+        }
+        let mut corners = seeded::corners(inputs, profiles)?;
+        if let Some((file, index)) = &mut cases {
+            for case in &index.cases {
+                let find =
+                    |input: &Tensor| case.inputs.iter().find(|entry| entry.name == input.name);
+                let entries: Vec<&Entry> = inputs
+                    .iter()
+                    .map(find)
+                    .collect::<Option<_>>()
+                    .ok_or_else(|| Problem::input("a test case lacks an input"))?;
+                let point = Point {
+                    profile: case.profile,
+                    shapes: entries.iter().map(|entry| entry.shape.clone()).collect(),
+                };
+                corners.retain(|corner| *corner != point);
+                let arrays = entries
+                    .iter()
+                    .zip(inputs)
+                    .map(|(entry, input)| Ok(entry.read(file)?.cast(Dtype::parse(&input.dtype)?)));
+                runs.push(write_run(&folder, runs.len(), case.profile, arrays)?);
+            }
+        }
+        let variant = cases.as_ref().and_then(|(_, index)| index.variant).unwrap_or(0);
+        for Point { profile, shapes } in corners {
+            let arrays = inputs
+                .iter()
+                .zip(&shapes)
+                .map(|(input, shape)| seeded::array(input, shape, variant));
+            runs.push(write_run(&folder, runs.len(), profile, arrays)?);
+        }
+        Ok((Self { folder, cases }, runs))
+    }
+
+    /// The largest error, if anything was compared.
+    fn judge(
+        &mut self,
+        outputs: &[Vec<TensorFile>],
+        labels: &[String],
+        tolerance: Option<f64>,
+    ) -> Result<Option<f64>, Setback> {
+        let mut worst: Option<f64> = None;
+        for (number, (outputs, label)) in outputs.iter().zip(labels).enumerate() {
+            let wrong = |name: &str, what: &str| {
+                let diagnosis = Diagnosis::new(
+                    Cause::WrongOutputs,
+                    format!("output `{name}` {what}, at {label}"),
+                );
+                Setback::from(diagnosis.hint("If the model needs real inputs, give --inputs. Otherwise try a higher precision, or set --tolerance."))
+            };
+            // Made-up inputs prove nothing where the submitter found that they give no numbers.
+            let is_meaningful = self
+                .cases
+                .as_ref()
+                .is_none_or(|(_, index)| number < index.cases.len() || index.variant.is_some());
+            for output in
+                outputs.iter().filter(|output| is_meaningful && Dtype::parse(&output.dtype).is_ok())
+            {
+                if read(&self.folder, output)?.has_nan() {
+                    return Err(wrong(&output.name, "holds NaN"));
+                }
+            }
+            let (Some((file, index)), Some(tolerance)) = (&mut self.cases, tolerance) else {
+                continue;
+            };
+            for entry in index.cases.get(number).into_iter().flat_map(|case| &case.outputs) {
+                let output = outputs
+                    .iter()
+                    .find(|output| output.name == entry.name)
+                    .ok_or_else(|| wrong(&entry.name, "is missing"))?;
+                let error = compare::error(
+                    &entry.read(file)?,
+                    &read(&self.folder, output)?,
+                    index.selects,
+                    tolerance,
+                );
+                let error = error.map_err(|why| wrong(&entry.name, &why))?;
+                if error > tolerance {
+                    return Err(wrong(
+                        &entry.name,
+                        &format!(
+                            "is off by {error:.2e} of its size, past the tolerance of {tolerance}"
+                        ),
+                    ));
+                }
+                worst = Some(worst.unwrap_or(0.0).max(error));
+            }
+        }
+        Ok(worst)
+    }
+}
+
+fn write_run(
+    job: &Path,
+    number: usize,
+    profile: usize,
+    arrays: impl Iterator<Item = Result<Array>>,
+) -> Result<Run> {
+    let (folder, step) = (format!("run{number}"), "could not write a plan's inputs");
+    fs::create_dir_all(job.join(&folder)).context(step)?;
+    let write = |(index, array): (usize, Result<Array>)| {
+        let (Array { name, dtype, shape, bytes }, path) =
+            (array?, format!("{folder}/input{index}"));
+        fs::write(job.join(&path), bytes).context(step)?;
+        Ok(TensorFile { name, dtype: dtype.name().into(), shape, path })
+    };
+    Ok(Run { profile, inputs: arrays.enumerate().map(write).collect::<Result<_>>()?, folder })
+}
+
+fn read(job: &Path, file: &TensorFile) -> Result<Array> {
+    let bytes = fs::read(job.join(&file.path)).context("could not read a plan's output")?;
+    Array::new(&file.name, Dtype::parse(&file.dtype)?, file.shape.clone(), bytes)
+}

@@ -1,0 +1,142 @@
+//! An agent's life: join, claim a job for each free slot, and leave.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tokio_util::sync::CancellationToken;
+use trtfarm_client::Client;
+use trtfarm_core::Result;
+use trtfarm_core::api::Claim;
+use trtfarm_core::fleet::AgentInfo;
+
+use crate::attempt::Attempt;
+use crate::cache::Cache;
+use crate::config::Config;
+use crate::host::Host;
+use crate::station::Station;
+use crate::workplace::Workplace;
+
+const RETRY_EVERY: Duration = Duration::from_secs(2);
+const GOODBYE_TIME: Duration = Duration::from_secs(3);
+
+pub struct Settings {
+    pub name: String,
+    /// Holds a folder for each agent that is running.
+    pub root: PathBuf,
+    /// How many ahead-of-time builds may run at once.
+    pub cpu_slots: usize,
+    /// The longest that a job may build and verify for.
+    pub time_limit: Duration,
+    pub config: Config,
+    /// An interpreter that has ONNX Runtime, for converting models to FP16.
+    pub converter: Option<PathBuf>,
+}
+
+/// The two ways to stop an agent.
+#[derive(Clone, Default)]
+pub struct Stop {
+    /// Take no more jobs, and finish those in hand.
+    pub drain: CancellationToken,
+    /// End the builds in hand, and hand their jobs back.
+    pub now: CancellationToken,
+}
+
+pub struct Agent {
+    client: Client,
+    settings: Settings,
+    stations: Vec<Station>,
+    info: AgentInfo,
+    workplace: Workplace,
+    cache: Cache,
+}
+
+impl Agent {
+    pub fn new(client: Client, host: &Host, settings: Settings) -> Result<Self> {
+        let stations = Station::all(host, &settings);
+        let info = AgentInfo {
+            name: settings.name.clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            slots: stations.iter().map(Station::slot).collect(),
+        };
+        let workplace = Workplace::take(&settings.root)?;
+        let cache =
+            Cache::new(workplace.scratch.with_file_name("cache"), settings.config.cache_size);
+        Ok(Self { client, settings, stations, info, workplace, cache })
+    }
+
+    /// Tells the farm what this agent offers, waiting for it as long as it is unavailable. Returns
+    /// how soon to say it again.
+    pub async fn join(&self) -> Result<Duration> {
+        let welcome = persist(|| self.client.greet(&self.workplace.id, &self.info), true).await?;
+        Ok(Duration::from_millis(welcome.heartbeat_ms))
+    }
+
+    /// Works until stopped, or until the farm refuses it.
+    pub async fn work(&self, stop: &Stop) -> Result<()> {
+        let heartbeat = async {
+            loop {
+                tokio::time::sleep(self.join().await?).await;
+            }
+        };
+        let slots =
+            try_join_all(self.stations.iter().map(|station| self.serve(station, &stop.drain)));
+        let result = tokio::select! {
+            result = slots => result.map(drop),
+            result = heartbeat => result,
+            () = stop.now.cancelled() => Ok(()),
+        };
+        let _ = tokio::time::timeout(GOODBYE_TIME, self.client.leave(&self.workplace.id)).await;
+        result
+    }
+
+    async fn serve(&self, station: &Station, drain: &CancellationToken) -> Result<()> {
+        let claim = Claim {
+            agent: self.workplace.id.clone(),
+            agent_name: self.info.name.clone(),
+            slot: station.slot(),
+        };
+        while let Some(answer) =
+            drain.run_until_cancelled(persist(|| self.client.claim(&claim), false)).await
+        {
+            let Some(assignment) = answer? else { continue };
+            let job = &assignment.job;
+            tracing::info!(%job, "building for {} on {}", assignment.target, station.name);
+            let attempt = Attempt {
+                assignment: &assignment,
+                station,
+                settings: &self.settings,
+                scratch: &self.workplace.scratch,
+                cache: &self.cache,
+            };
+            match attempt.run(&self.client).await {
+                Ok(word) => tracing::info!(%job, "{word}"),
+                Err(problem) => tracing::warn!(%job, "could not deliver the result: {problem}"),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Repeats a call until the farm answers it or refuses this agent. If `vocal`, it logs an outage's
+/// start and end.
+async fn persist<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F, vocal: bool) -> Result<T> {
+    use trtfarm_core::Code::{Corrupt, Environment, Unavailable};
+    let mut said = false;
+    loop {
+        match call().await {
+            Err(problem) if matches!(problem.code, Unavailable | Corrupt | Environment) => {
+                if (vocal || !problem.is_transient()) && !std::mem::replace(&mut said, true) {
+                    tracing::warn!("{problem} Trying again until it answers.");
+                }
+                tokio::time::sleep(RETRY_EVERY).await;
+            }
+            answer => {
+                if said && answer.is_ok() {
+                    tracing::info!("the farm answers again");
+                }
+                return answer;
+            }
+        }
+    }
+}
