@@ -1,0 +1,187 @@
+//! The flags of `build`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use trtfarm_agent::toolchain::Requirement;
+use trtfarm_core::job::Priority;
+use trtfarm_core::name::{Name, Tag};
+use trtfarm_core::options::{Compat, TacticSource};
+use trtfarm_core::precision::Precision;
+use trtfarm_core::record::Level;
+use trtfarm_core::selector::Selector;
+use trtfarm_core::shape::{Extent, Named, Shape};
+use trtfarm_core::{Problem, Result, size};
+
+use super::seconds;
+
+#[derive(Args)]
+pub struct Build {
+    /// An ONNX file, or a recipe's input: a path, hf://OWNER/REPO[@REVISION]/FILE, https://… or s3://…
+    pub model: String,
+    #[command(flatten)]
+    pub placement: Placement,
+    #[command(flatten)]
+    pub collect: Collect,
+    #[command(flatten)]
+    pub tuning: Tuning,
+    #[command(flatten)]
+    pub verify: Verify,
+    #[command(flatten)]
+    pub recipe: Recipe,
+}
+
+/// Where a build goes, and under what name.
+#[derive(Args)]
+pub struct Placement {
+    /// `local`, a target id, or GPU[:MEMORY][@TENSORRT], such as rtx-sm86 or t4@8.6; repeatable
+    #[arg(long, short, required = true)]
+    pub target: Vec<Selector>,
+    /// [NAMESPACE/]NAME to publish under [default: the file's stem]
+    #[arg(long)]
+    pub name: Option<Name>,
+    /// The tag to move once every target has succeeded
+    #[arg(long, default_value_t)]
+    pub tag: Tag,
+    /// Build again even if the plan is stored
+    #[arg(long)]
+    pub rebuild: bool,
+    /// low, normal or high
+    #[arg(long, default_value_t)]
+    pub priority: Priority,
+    /// Fail a build that runs longer than this
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub time_limit: Option<Duration>,
+    /// Submit, print the job ids and exit
+    #[arg(long, conflicts_with_all = ["out", "timeout"])]
+    pub no_wait: bool,
+    /// For a local build, first install this if it is missing, such as tensorrt-rtx==1.7
+    #[arg(long, value_name = "PACKAGE")]
+    pub install: Vec<Requirement>,
+}
+
+/// What `build` and `wait` share.
+#[derive(Args)]
+pub struct Collect {
+    /// Write the plans into this folder
+    #[arg(long, short, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Stop waiting after this long. A farm's jobs go on
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Write the one plan to this file instead. Only `trtexec` sets it.
+    #[arg(skip)]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "The plan")]
+pub struct Tuning {
+    /// An input's shape, such as images=1..8x3x640x640; repeatable
+    #[arg(long, value_name = "INPUT=SHAPE")]
+    pub shape: Vec<Named<Shape>>,
+    /// A named axis in every input: batch=8, batch=1..16 or batch=1..8..16; repeatable
+    #[arg(long, value_name = "AXIS=SIZE")]
+    pub dim: Vec<Named<Extent>>,
+    /// One of several optimisation profiles: shapes and axes, with spaces between them, on top of
+    /// --shape and --dim; repeatable
+    #[arg(long, value_name = "SETTINGS", value_parser = profile)]
+    pub profile: Vec<std::vec::Vec<Named<Shape>>>,
+    /// fp32, fp16, bf16 or int8. Refused where the plan would not really have it
+    #[arg(long)]
+    pub precision: Option<Precision>,
+    /// For int8: an .npz file with many samples of each input
+    #[arg(long, value_name = "FILE")]
+    pub calibration_data: Option<PathBuf>,
+    /// For int8: the cache that an earlier calibration wrote
+    #[arg(long, value_name = "FILE", conflicts_with = "calibration_data")]
+    pub calibration_cache: Option<PathBuf>,
+    /// The limit on scratch memory, such as 512MiB. A bare number is MiB
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    pub workspace: Option<u64>,
+    /// Kernel libraries to add or leave out, such as -cudnn,-cublas,-cublas_lt
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true, value_parser = tactic)]
+    pub tactic_sources: Vec<(TacticSource, bool)>,
+    /// From 0, the quickest build, to 5
+    #[arg(long, value_name = "N")]
+    pub optimization_level: Option<u8>,
+    /// Keep full FP32 where TensorRT would use TF32
+    #[arg(long)]
+    pub no_tf32: bool,
+    /// A plugin library, which is delivered with the plan; repeatable
+    #[arg(long, value_name = "FILE")]
+    pub plugin: Vec<PathBuf>,
+    /// Build for this DLA core of a Jetson
+    #[arg(long, value_name = "CORE")]
+    pub dla: Option<u8>,
+    /// Let layers that the DLA lacks run on the GPU
+    #[arg(long, requires = "dla")]
+    pub gpu_fallback: bool,
+    /// Let the plan run on other GPUs: same-cc or ampere+
+    #[arg(long, value_name = "MODE")]
+    pub compat: Option<Compat>,
+    /// Let later TensorRT versions load the plan
+    #[arg(long)]
+    pub version_compatible: bool,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Verification")]
+pub struct Verify {
+    /// The least that will do: built, ran or matched [default: the most that can be had]
+    #[arg(long, value_name = "LEVEL")]
+    pub require: Option<Level>,
+    /// An .npz file of inputs to compare outputs on [default: seeded ones]
+    #[arg(long, value_name = "FILE")]
+    pub inputs: Option<PathBuf>,
+    /// The largest error allowed, relative to each output's size [default: by precision]
+    #[arg(long, value_name = "FRACTION", value_parser = fraction)]
+    pub tolerance: Option<f64>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Recipes")]
+pub struct Recipe {
+    /// Build with a program that the agents' owners have listed
+    #[arg(id = "recipe", long = "recipe", value_name = "NAME")]
+    pub name: Option<String>,
+    /// One of its parameters; repeatable
+    #[arg(long, value_name = "NAME=VALUE", requires = "recipe", value_parser = pair)]
+    pub param: Vec<(String, String)>,
+    /// One of its further input files; repeatable
+    #[arg(long, value_name = "NAME=FILE", requires = "recipe", value_parser = pair)]
+    pub file: Vec<(String, String)>,
+}
+
+fn profile(text: &str) -> Result<Vec<Named<Shape>>> {
+    text.split_whitespace().map(str::parse).collect()
+}
+
+fn tactic(text: &str) -> Result<(TacticSource, bool)> {
+    match text.trim().split_at_checked(1) {
+        Some((sign @ ("+" | "-"), source)) => Ok((source.parse()?, sign == "+")),
+        _ => Err(Problem::input(format!("`{text}` is neither added nor left out"))
+            .hint("Put + or - before each source.")),
+    }
+}
+
+fn fraction(text: &str) -> Result<f64> {
+    let (number, scale) =
+        text.trim().strip_suffix('%').map_or((text.trim(), 1.0), |number| (number, 0.01));
+    number
+        .parse::<f64>()
+        .ok()
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .map(|number| number * scale)
+        .ok_or_else(|| {
+            Problem::input(format!("`{text}` is not a tolerance")).hint("Write it like 0.02 or 2%.")
+        })
+}
+
+fn pair(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').ok_or_else(|| {
+        Problem::input(format!("`{text}` has no value")).hint("Write NAME=VALUE.")
+    })?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}

@@ -1,0 +1,66 @@
+//! `trtfarm agent`.
+
+use trtfarm_agent::{Agent, Settings, Stop, host};
+use trtfarm_core::text::join;
+use trtfarm_core::{Problem, Result};
+
+use crate::args;
+use crate::context::Context;
+use crate::signals::{Signal, Signals};
+
+pub async fn run(context: &Context<'_>, signals: &mut Signals, args: args::Agent) -> Result<()> {
+    if context.is_local() {
+        return Err(Problem::input("an agent needs a farm to join").hint("Give --url and --token."));
+    }
+    super::start_logging();
+    let (client, host) = (context.farm().await?, signals.unless_stopped(context.host()).await?);
+    let mut targets = host.targets();
+    targets.retain(|target| target.is_device() || args.cpu_builds > 0);
+    if targets.is_empty() {
+        let (lacks, hint) = match host.toolchains.is_empty() {
+            true => (
+                "no TensorRT",
+                "Run `trtfarm toolchain install tensorrt-rtx` (or `tensorrt`), or give --python.",
+            ),
+            false => (
+                "no GPU",
+                "Without one it needs TensorRT-RTX, and --cpu-builds above 0. See `trtfarm probe`.",
+            ),
+        };
+        return Err(
+            Problem::environment(format!("this host can build nothing: it has {lacks}")).hint(hint)
+        );
+    }
+    let settings = Settings {
+        name: args.name.unwrap_or_else(host::name),
+        root: context.home.join("agents"),
+        cpu_slots: args.cpu_builds.into(),
+        time_limit: args.time_limit,
+        config: context.config()?,
+        converter: context.search().onnx_runtime().await.converter,
+    };
+    for warning in host.advice(&context.home) {
+        tracing::warn!("{}. {}", warning.message, warning.remedy);
+    }
+    let agent = Agent::new(client, &host, settings)?;
+    signals.unless_stopped(agent.join()).await?;
+    tracing::info!("joined the farm, offering {}", join(&targets, ", "));
+
+    let stop = Stop::default();
+    let listen = async {
+        if signals.next().await == Signal::Terminate {
+            tracing::info!("finishing the builds in hand; a second signal hands them back");
+            stop.drain.cancel();
+            signals.next().await;
+        }
+        stop.now.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        result = agent.work(&stop) => result?,
+        () = listen => {}
+    }
+    tracing::info!("left the farm");
+    context.ui.result(&serde_json::json!({}), String::new);
+    Ok(())
+}

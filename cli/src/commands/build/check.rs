@@ -1,0 +1,101 @@
+//! Decides what a request's plans must pass, and has the reference computed if that is needed.
+
+use trtfarm_client::Client;
+use trtfarm_client::upload::LocalFile;
+use trtfarm_core::api::Submission;
+use trtfarm_core::check::Check;
+use trtfarm_core::precision::Precision;
+use trtfarm_core::record::Level;
+use trtfarm_core::target::Target;
+use trtfarm_core::{Code, Context as _, Problem, Result};
+
+use super::draft::Order;
+use super::reference::{self, Ask};
+use crate::args::Verify;
+use crate::context::Context;
+use crate::ui::Meter;
+
+pub struct Checker<'a> {
+    pub context: &'a Context<'a>,
+    pub client: &'a Client,
+    pub meter: &'a Meter,
+    pub flags: &'a Verify,
+    pub targets: &'a [Target],
+}
+
+impl Checker<'_> {
+    /// Sets the submission's check, and adds its file to the order. The farm is asked about the
+    /// request here, so what it would refuse is refused before anything is uploaded.
+    pub async fn settle(&self, submission: &mut Submission, order: &mut Order) -> Result<()> {
+        let Verify { require, inputs, tolerance } = self.flags;
+        let compares = inputs.is_some() || tolerance.is_some();
+        submission.check_ahead_of_time = *require >= Some(Level::Ran);
+        let runs =
+            submission.check_ahead_of_time || self.targets.iter().any(|target| target.is_device());
+        if compares && !runs {
+            return Err(Problem::input(
+                "ahead-of-time plans are not run, so --inputs and --tolerance would do nothing",
+            )
+            .hint("Add --require matched, which takes an agent with such a GPU."));
+        }
+        let bare = Check { level: Level::Ran, inputs: None, tolerance: None, cases: None };
+        submission.check = submission.check_ahead_of_time.then(|| bare.clone());
+        let Some(graph) = order.graph.take().filter(|_| runs) else {
+            if compares || *require == Some(Level::Matched) {
+                return Err(Problem::new(
+                    Code::Unsupported,
+                    "a recipe's plan has no ONNX model here to be compared with",
+                )
+                .hint("Leave out --inputs and --tolerance, and use --require ran at most."));
+            }
+            return self.client.look_up(submission).await.map(drop);
+        };
+
+        let given = match inputs {
+            Some(path) => {
+                Some(LocalFile::read(&crate::source::local_file(path)?).await?.index.file.sha256)
+            }
+            None => None,
+        };
+        // A quantised model built in FP16 is still quantised.
+        let precisions = order.spec.options.precision.into_iter().chain([graph.model.precision()]);
+        let tolerance = tolerance.or(precisions.map(Precision::tolerance).reduce(f64::max));
+        let best = Check { level: Level::Matched, inputs: given, tolerance, cases: None };
+        // A reference takes time, and a plan that has matched before needs none.
+        let stored = Submission { check: Some(best.clone()), ..submission.clone() };
+        let missing = self.client.look_up(&stored).await?.missing;
+        if !missing.iter().any(|target| stored.check_for(target).is_some()) {
+            return Ok(());
+        }
+
+        self.meter.show("computing reference outputs", "");
+        let ask = Ask {
+            library: self.context.search().onnx_runtime().await.library,
+            graph,
+            weights: std::mem::take(&mut order.weights),
+            profiles: order.spec.options.profiles.clone(),
+            inputs: inputs.clone(),
+        };
+        let computing =
+            self.meter.ticking(tokio::task::spawn_blocking(move || reference::compute(&ask)));
+        let computed = computing.await.context("computing the reference was interrupted")??;
+        let mut check = best;
+        if let Some(lack) = computed.lack {
+            if *require == Some(Level::Matched) {
+                return Err(lack);
+            }
+            self.context
+                .ui
+                .warn(&format!("{}, so plans will be run and not compared", lack.message));
+            lack.hint.iter().for_each(|hint| self.context.ui.hint(hint));
+            check = Check { inputs: given, ..bare };
+        }
+        if let Some(path) = computed.file {
+            let file = LocalFile::read(&path).await?;
+            submission.check = Some(Check { cases: Some(file.index.file), ..check });
+            order.files.push(file);
+            order.temporary.push(path);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! `trtfarm inspect`.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use trtfarm_agent::toolchain::{Interface, Toolchain};
+use trtfarm_core::plan::{HEADER_BYTES, Header};
+use trtfarm_core::text::{join, listing};
+use trtfarm_core::version::{Flavor, TensorRtVersion};
+use trtfarm_core::{Code, Context as _, Result, size};
+
+use crate::context::Context;
+use crate::source::{self, Graph, Location};
+use crate::ui::report::or_dash;
+
+const MAX_METADATA: u32 = 16 << 20;
+
+/// A plan, and what another program has put in front of it.
+struct Found {
+    header: Header,
+    offset: u64,
+    ultralytics: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct PlanReport {
+    kind: &'static str,
+    size: u64,
+    flavor: Flavor,
+    tensorrt: Option<TensorRtVersion>,
+    /// Where the plan itself begins.
+    offset: u64,
+    ultralytics: Option<Value>,
+    /// Null if this host cannot tell.
+    loads_here: Option<bool>,
+    reason: String,
+}
+
+pub async fn run(context: &Context<'_>, file: &str) -> Result<()> {
+    let location = Location::parse(file)?;
+    let path = source::any_file(context, &location).await?;
+    let step = format!("could not read {location}");
+    let size = path.metadata().or_problem(Code::BadInput, &step)?.len();
+    let Some(found) = find_plan(&path).or_problem(Code::BadInput, &step)? else {
+        return describe_model(context, &Graph::at(location, path)?, size);
+    };
+
+    let (loads_here, reason) = verdict(context, &path, &found).await?;
+    let Found { header, offset, ultralytics } = found;
+    let mut lines = vec![format!("{} plan, {}", header.flavor.title(), size::show(size))];
+    lines.push(format!(
+        "built by: {}",
+        header.version.map_or("TensorRT 8.5 or older".into(), |version| version.to_string())
+    ));
+    if ultralytics.is_some() {
+        lines.push(format!("header: {offset} bytes of Ultralytics metadata come first. Ultralytics reads that; for any other"));
+        lines.push(format!("  program, cut it off with `tail -c +{}`", offset + 1));
+    }
+    lines.push(format!(
+        "loads here: {}: {reason}\n",
+        loads_here.map_or("unknown", |yes| if yes { "yes" } else { "no" })
+    ));
+    let report = PlanReport {
+        kind: "plan",
+        size,
+        flavor: header.flavor,
+        tensorrt: header.version,
+        offset,
+        ultralytics,
+        loads_here,
+        reason,
+    };
+    context.ui.result(&report, || lines.join("\n"));
+    Ok(())
+}
+
+/// Ultralytics writes a length, that much JSON, and then the plan.
+fn find_plan(path: &Path) -> std::io::Result<Option<Found>> {
+    let mut file = std::fs::File::open(path)?;
+    let mut read = |offset: u64, size: u64| {
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(offset))?;
+        (&mut file).take(size).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let start = read(0, HEADER_BYTES as u64)?;
+    if let Some(header) = Header::parse(&start) {
+        return Ok(Some(Found { header, offset: 0, ultralytics: None }));
+    }
+    let length = start
+        .first_chunk()
+        .map(|bytes| u32::from_le_bytes(*bytes))
+        .filter(|length| *length <= MAX_METADATA);
+    let Some(length) = length.map(u64::from) else { return Ok(None) };
+    let Ok(metadata) = serde_json::from_slice(&read(4, length)?) else { return Ok(None) };
+    let header = Header::parse(&read(4 + length, HEADER_BYTES as u64)?);
+    Ok(header.map(|header| Found { header, offset: 4 + length, ultralytics: Some(metadata) }))
+}
+
+/// Whether the plan proper loads here. A header does not name the GPU, so only trying can say yes.
+async fn verdict(
+    context: &Context<'_>,
+    path: &Path,
+    found: &Found,
+) -> Result<(Option<bool>, String)> {
+    let host = context.host().await?;
+    let name = |tools: &Toolchain| format!("{} {}", tools.flavor.title(), tools.version);
+    let same_flavor = || host.toolchains.iter().filter(|tools| tools.flavor == found.header.flavor);
+    let candidates: Vec<&Toolchain> =
+        same_flavor().filter(|tools| found.header.is_from(tools.flavor, tools.version)).collect();
+    if candidates.is_empty() {
+        let has = if host.toolchains.is_empty() {
+            "no TensorRT".to_owned()
+        } else {
+            join(host.toolchains.iter().map(name), " and ")
+        };
+        return Ok((
+            Some(false),
+            format!("it needs the TensorRT that built it, and this host has {has}"),
+        ));
+    }
+    if host.gpus.is_empty() {
+        return Ok((Some(false), "its TensorRT is here, and there is no GPU".into()));
+    }
+    let mut verdict =
+        (None, "its TensorRT is here, without the Python bindings that could try it".to_owned());
+    for tools in candidates.into_iter().filter(|tools| tools.interface == Interface::Python) {
+        match tools.try_to_load(path, found.offset).await? {
+            None => {
+                return Ok((
+                    Some(true),
+                    format!("{} loaded it on {}", name(tools), host.gpus[0].name),
+                ));
+            }
+            Some(why) => verdict = (Some(false), why),
+        }
+    }
+    Ok(verdict)
+}
+
+fn describe_model(context: &Context<'_>, Graph { model, .. }: &Graph, size: u64) -> Result<()> {
+    let external: Vec<_> = model.external.keys().collect();
+    let report = json!({
+        "kind": "onnx",
+        "size": size,
+        "producer": model.producer,
+        "opset": model.opset,
+        "precision": model.precision(),
+        "inputs": model.inputs,
+        "outputs": model.outputs,
+        "operators": model.operators,
+        "external_files": external,
+    });
+    let mut lines = vec![
+        format!(
+            "ONNX model, {}, opset {}, {}",
+            size::show(size),
+            or_dash(model.opset),
+            model.precision()
+        ),
+        listing("inputs:", &model.inputs),
+        listing("outputs:", &model.outputs),
+    ];
+    lines.extend((!external.is_empty()).then(|| listing("external weights:", &external)));
+    lines.push(format!(
+        "operators: {}\n",
+        join(model.operators.iter().map(|(name, count)| format!("{name} ({count})")), ", ")
+    ));
+    context.ui.result(&report, || lines.join("\n"));
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! `trtfarm plans`, `targets` and `agents`.
+
+use trtfarm_client::Client;
+use trtfarm_core::api::{AgentStatus, TaggedPlan, TargetStatus};
+use trtfarm_core::name::Name;
+use trtfarm_core::text::join;
+use trtfarm_core::{Result, size};
+
+use super::local::LocalAgent;
+use crate::context::Context;
+use crate::ui::{report, table};
+
+pub async fn plans(context: &Context<'_>, name: Option<Name>) -> Result<()> {
+    let client = context.farm().await?;
+    let mut all = client.plans(name.as_ref(), None).await?;
+    while let Some(after) = all.next.take() {
+        let page = client.plans(name.as_ref(), Some(&after)).await?;
+        all.plans.extend(page.plans);
+        all.next = page.next;
+    }
+    let row = |plan: &TaggedPlan| {
+        [
+            format!("{}:{}", plan.name, plan.tag),
+            plan.target.to_string(),
+            plan.verification.to_string(),
+            size::show(plan.plan.size),
+            plan.plan.sha256.short(),
+            report::ago(plan.created),
+        ]
+    };
+    let headings = ["NAME", "TARGET", "VERIFICATION", "SIZE", "SHA-256", "BUILT"];
+    context.ui.result(&all, || table(headings, all.plans.iter().map(row)));
+    Ok(())
+}
+
+/// The farm, which with no URL has this host as its one agent.
+async fn fleet(context: &Context<'_>) -> Result<Client> {
+    let client = context.farm().await?;
+    if context.is_local() {
+        LocalAgent::join(context, &client, &context.host().await?, 1, false).await?;
+    }
+    Ok(client)
+}
+
+pub async fn targets(context: &Context<'_>) -> Result<()> {
+    let targets = fleet(context).await?.targets().await?;
+    let row = |status: &TargetStatus| {
+        let agents = match (status.agents_online, status.last_seen) {
+            (0, Some(seen)) => format!("offline, seen {}", report::ago(seen)),
+            (0, None) => "offline".to_owned(),
+            (count, _) => format!("{count} online"),
+        };
+        let target = &status.target;
+        [
+            target.to_string(),
+            report::platform(target),
+            agents,
+            status.running.to_string(),
+            status.queued.to_string(),
+            target.id().to_string(),
+        ]
+    };
+    let headings = ["TARGET", "PLATFORM", "AGENTS", "RUNNING", "QUEUED", "ID"];
+    context.ui.result(&targets, || table(headings, targets.targets.iter().map(row)));
+    Ok(())
+}
+
+pub async fn agents(context: &Context<'_>) -> Result<()> {
+    let agents = fleet(context).await?.agents().await?;
+    let row = |agent: &AgentStatus| {
+        let state = match (agent.online, agent.jobs.as_slice()) {
+            (false, _) => format!("offline, seen {}", report::ago(agent.last_seen)),
+            (true, []) => "idle".to_owned(),
+            (true, jobs) => format!("building {}", join(jobs, " ")),
+        };
+        [
+            agent.name.clone(),
+            agent.id.to_string(),
+            state,
+            agent.version.clone(),
+            join(&agent.targets, " "),
+        ]
+    };
+    context.ui.result(&agents, || {
+        table(["AGENT", "ID", "STATE", "VERSION", "TARGETS"], agents.agents.iter().map(row))
+    });
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! One module for each command, or for a few that are alike.
+
+mod agent;
+mod build;
+mod fetch;
+mod inspect;
+mod jobs;
+mod lists;
+mod local;
+mod probe;
+mod serve;
+mod token;
+pub mod trtexec;
+mod wait;
+
+use std::process::ExitCode;
+
+use trtfarm_core::Result;
+
+use crate::args::{Cli, Command};
+use crate::context::Context;
+use crate::signals::Signals;
+use crate::ui::Ui;
+
+pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
+    let (context, signals) = (&Context::new(global, ui)?, &mut Signals::listen()?);
+    match command {
+        Command::Build(args) => return build::run(context, signals, &args).await,
+        Command::Trtexec(args) => return trtexec::run(context, signals, args).await,
+        Command::Wait(args) => return wait::run(context, signals, &args).await,
+        Command::Serve(args) => serve::run(context, signals, &args).await,
+        Command::Agent(args) => agent::run(context, signals, args).await,
+        Command::Fetch(args) => signals.unless_stopped(fetch::run(context, &args)).await,
+        Command::Logs { job, follow } => {
+            signals.unless_stopped(jobs::logs(context, &job, follow)).await
+        }
+        Command::Cancel { job } => signals.unless_stopped(jobs::cancel(context, &job)).await,
+        Command::Jobs { limit, before } => {
+            signals.unless_stopped(jobs::list(context, limit, before)).await
+        }
+        Command::Plans { name } => signals.unless_stopped(lists::plans(context, name)).await,
+        Command::Targets => signals.unless_stopped(lists::targets(context)).await,
+        Command::Agents => signals.unless_stopped(lists::agents(context)).await,
+        Command::Inspect { file } => signals.unless_stopped(inspect::run(context, &file)).await,
+        Command::Probe => signals.unless_stopped(probe::run(context)).await,
+        Command::Token(action) => signals.unless_stopped(token::run(context, action)).await,
+        Command::Toolchain(action) => {
+            signals.unless_stopped(probe::toolchain(context, action)).await
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+/// Sends the log of a long-running command to stderr.
+fn start_logging() {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::prelude::*;
+    let own = Targets::new().with_target("trtfarm", LevelFilter::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(lines).with(own).init();
+}

@@ -1,0 +1,98 @@
+//! `trtfarm serve`.
+
+use std::sync::Arc;
+
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use trtfarm_coordinator::bus::NatsBus;
+use trtfarm_coordinator::bus::server::{self, NatsServer};
+use trtfarm_coordinator::{Coordinator, Settings, http, new_serial, secrets};
+use trtfarm_core::api::NewToken;
+use trtfarm_core::token::TokenRole;
+use trtfarm_core::{Code, Context as _, Problem, Result};
+use trtfarm_store::{Store, backend};
+
+use crate::args::Serve;
+use crate::context::{Context, variables};
+use crate::signals::Signals;
+
+pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Serve) -> Result<()> {
+    super::start_logging();
+    if args.lease.as_secs() < 1 {
+        return Err(Problem::input("a lease that short would expire between heartbeats")
+            .hint("Give at least 1 second."));
+    }
+    let listener = listen(args).await?;
+    let mut private = None;
+    let result = signals.unless_stopped(serve(context, args, listener, &mut private)).await;
+    // Requests in flight are simply dropped: a coordinator may be killed at any moment anyway.
+    if let Some(nats) = private {
+        nats.stop().await;
+    }
+    match result {
+        Err(problem) if problem.code != Code::Interrupted => Err(problem),
+        _ => {
+            tracing::info!("stopped");
+            context.ui.result(&serde_json::json!({}), String::new);
+            Ok(())
+        }
+    }
+}
+
+async fn listen(args: &Serve) -> Result<TcpListener> {
+    let step = format!("could not listen on {}", args.listen);
+    let advice = |problem: Problem| {
+        problem.hint("Give --listen a free address and port, such as 127.0.0.1:7878.")
+    };
+    let found = tokio::net::lookup_host(&args.listen)
+        .await
+        .or_problem(Code::BadInput, &step)
+        .map_err(advice)?;
+    let addresses: Vec<_> = found.collect();
+    if !args.allow_plain_http && addresses.iter().any(|address| !address.ip().is_loopback()) {
+        return Err(Problem::input(format!("on {}, tokens would cross the network in the clear", args.listen))
+            .hint("Listen on loopback behind a TLS proxy, or pass --allow-plain-http on a network that you trust."));
+    }
+    TcpListener::bind(&addresses[..]).await.or_problem(Code::BadInput, &step).map_err(advice)
+}
+
+async fn serve(
+    context: &Context<'_>,
+    args: &Serve,
+    listener: TcpListener,
+    private: &mut Option<NatsServer>,
+) -> Result<()> {
+    let home = &context.home;
+    let urls = match &args.nats {
+        Some(urls) => urls,
+        None => {
+            let program = server::find(args.nats_server.as_deref())?;
+            tracing::info!("starting {}", program.display());
+            &private.insert(NatsServer::start(program, &home.join("nats")).await?).url
+        }
+    };
+    let store = Store::new(match &args.store {
+        Some(location) => backend::open(location, variables())?,
+        None => backend::directory(&home.join("store"))?,
+    });
+    let bus = NatsBus::connect(urls, &store.farm_id(new_serial()).await?).await?;
+    let signer = secrets::signing_key(
+        &args.signing_key.clone().unwrap_or_else(|| home.join("signing.key")),
+    )?;
+    let settings =
+        Settings { lease: args.lease, local: false, add_signing_key: args.add_signing_key };
+    let coordinator = Coordinator::new(store, bus, signer, settings).await?;
+
+    let token_path = home.join("admin.token");
+    let admin = NewToken { role: TokenRole::Admin, label: Some("admin.token".into()) };
+    coordinator.register_token(&secrets::admin_token(&token_path)?, admin).await?;
+    tokio::spawn(Arc::clone(&coordinator).reconcile_forever());
+
+    let address = listener.local_addr().context("could not read the listening address")?;
+    tracing::info!(
+        "listening on http://{address} (the admin token is in {})",
+        token_path.display()
+    );
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    axum::serve(listener, http::router(coordinator)).await.context("the server failed")
+}

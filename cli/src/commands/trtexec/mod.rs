@@ -1,0 +1,77 @@
+//! `trtfarm trtexec`: an existing trtexec command line, built as `trtfarm build` would.
+
+mod arrange;
+mod flags;
+mod shapes;
+mod translate;
+
+use std::process::ExitCode;
+
+use trtfarm_core::text::join;
+use trtfarm_core::{Code, Problem, Result};
+
+pub use self::arrange::arrange;
+use self::translate::Translation;
+use super::build;
+use crate::args::build::{Placement, Recipe};
+use crate::args::{Build, Collect, Verify};
+use crate::context::Context;
+use crate::signals::Signals;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// trtexec's own arguments, such as --onnx=m.onnx --fp16 --saveEngine=m.plan. The options below
+    /// may stand anywhere among them
+    #[arg(value_name = "ARGS")]
+    words: Vec<String>,
+    #[command(flatten)]
+    placement: Placement,
+    #[command(flatten)]
+    collect: Collect,
+    #[command(flatten)]
+    verify: Verify,
+}
+
+pub async fn run(
+    context: &Context<'_>,
+    signals: &mut Signals,
+    Arguments { words, placement, collect, verify }: Arguments,
+) -> Result<ExitCode> {
+    let Translation { model, tuning, mut save, ignored, notes } = translate::translate(&words)?;
+    if !ignored.is_empty() {
+        context.ui.say(&format!(
+            "Ignoring {}: the plan is the same without, and the farm does its own run and report.",
+            join(ignored, ", ")
+        ));
+    }
+    notes.iter().for_each(|note| context.ui.warn(note));
+    if save.take_if(|_| collect.out.is_some()).is_some() {
+        context.ui.warn("--out takes the place of --saveEngine");
+    }
+    if save.take_if(|_| placement.no_wait).is_some() {
+        context.ui.warn("--no-wait writes nothing to --saveEngine; `trtfarm fetch` gets the plan");
+    }
+    let collect = Collect { file: save, ..collect };
+    let args = Build { model, placement, collect, tuning, verify, recipe: Recipe::default() };
+    build::run(context, signals, &args).await.map_err(in_trtexecs_words)
+}
+
+/// The hints of `build` name its own flags, which this command does not take.
+fn in_trtexecs_words(problem: Problem) -> Problem {
+    let hint = problem.hint.as_deref().unwrap_or_default();
+    let hint = match hint.split_once("The model's inputs are:") {
+        Some((advice, inputs)) if problem.code == Code::BadShapes && advice.contains("--") => {
+            format!(
+                "trtexec would take 1 for each. Add --shapes=NAME:SHAPE, or --minShapes, \
+                 --optShapes and --maxShapes. The model's inputs are:{inputs}"
+            )
+        }
+        _ if hint.contains("--calibration-data") => {
+            "--int8 needs --calib=FILE, or a quantised model. `trtfarm build --calibration-data` \
+             calibrates from samples."
+                .to_owned()
+        }
+        _ => return problem,
+    };
+    problem.hint(hint)
+}

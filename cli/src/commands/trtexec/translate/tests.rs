@@ -1,0 +1,94 @@
+use trtfarm_core::shape::{Named, Shape};
+use trtfarm_core::size::{GIB, MIB};
+use trtfarm_core::text::join;
+
+use super::*;
+
+fn read(line: &str) -> Result<Translation> {
+    translate(&Vec::from_iter(line.split_whitespace().map(String::from)))
+}
+
+fn with_model(flags: &str) -> Translation {
+    read(&format!("--onnx=m.onnx {flags}")).unwrap()
+}
+
+fn shown(shapes: &[Named<Shape>]) -> String {
+    join(shapes.iter().map(|Named(name, shape)| format!("{name}={shape}")), " ")
+}
+
+#[test]
+fn a_whole_command_line_keeps_its_meaning() {
+    let Translation { model, tuning, save, ignored, notes } = read(
+        r"C:\trt\bin\trtexec.exe --onnx=a=b.onnx --saveEngine=m.plan --int8 --calib=c --noTF32
+          --memPoolSize=workspace:512 --tacticSources=-cudnn,+CUBLAS_LT --plugins=a.so --vc
+          --staticPlugins=b.so --builderOptimizationLevel=4 --useDLACore=1 --allowGPUFallback
+          --hardwareCompatibilityLevel=ampere+ --verbose --iterations=9 --sparsity=disable",
+    )
+    .unwrap();
+    assert_eq!((model.as_str(), save), ("a=b.onnx", Some("m.plan".into())));
+    assert_eq!((tuning.precision, tuning.workspace), (Some(Precision::Int8), Some(512 * MIB)));
+    assert_eq!(tuning.calibration_cache, Some("c".into()));
+    assert_eq!(
+        tuning.tactic_sources,
+        [(TacticSource::Cudnn, false), (TacticSource::CublasLt, true)]
+    );
+    assert_eq!(tuning.plugin, ["a.so", "b.so"].map(PathBuf::from));
+    assert_eq!((tuning.optimization_level, tuning.dla), (Some(4), Some(1)));
+    assert_eq!(tuning.compat, Some(Compat::AmperePlus));
+    assert!(tuning.no_tf32 && tuning.version_compatible && tuning.gpu_fallback);
+    assert_eq!(ignored, ["--verbose", "--iterations", "--sparsity"]);
+    assert!(notes.is_empty());
+}
+
+#[test]
+fn shapes_become_ranges_and_a_filled_end_is_told() {
+    for (flags, expected, notes) in [
+        ("--minShapes=x:1x3 --optShapes=x:4x3 --maxShapes=x:8x3 --shapes=x:2x3", "x=1..4..8x3", 0),
+        ("--shapes=input:0:2x3,'onnx::C_1':5", "input:0=2x3 onnx::C_1=5", 0),
+        ("--optShapes=x:4", "x=4", 0),
+        ("--minShapes=x:1 --maxShapes=x:8", "x=1..8", 1),
+        ("--optShapes=x:4,y:2 --maxShapes=x:8", "x=4..4..8 y=2", 1),
+    ] {
+        let result = with_model(flags);
+        assert_eq!((shown(&result.tuning.shape).as_str(), result.notes.len()), (expected, notes));
+    }
+    let two = with_model("--profile=0 --optShapes=x:1 --profile=1 --optShapes=x:9").tuning.profile;
+    assert_eq!(Vec::from_iter(two.iter().map(|profile| shown(profile))), ["x=1", "x=9"]);
+}
+
+#[test]
+fn a_suffix_means_what_it_says_and_earns_a_note() {
+    for (size, notes) in [("2048", 0), ("2048M", 1), ("2G", 1), ("2048MiB", 1)] {
+        let result = with_model(&format!("--memPoolSize=workspace:{size}"));
+        assert_eq!((result.tuning.workspace, result.notes.len()), (Some(2 * GIB), notes));
+    }
+}
+
+#[test]
+fn a_refusal_names_the_flag() {
+    for (flags, words) in [
+        ("--best", "honour --best"),
+        ("--sparsity=force", "honour --sparsity"),
+        ("--exportTimes=t.json", "honour --exportTimes"),
+        ("--int8 --fp16", "--int8 together with --fp16"),
+        ("--fp16=false", "turns --fp16 on"),
+        ("--calib=c", "--calib without --int8"),
+        ("--memPoolSize=workspace:1,dlaSRAM:1", "`dlaSRAM` of --memPoolSize"),
+        ("--workspace=1 --memPoolSize=workspace:2", "workspace is given twice"),
+        ("--onnx=other.onnx", "--onnx is given twice"),
+        ("--workspace 512", "--workspace=VALUE"),
+        ("stray", "`stray` is not a flag"),
+        ("--saveengine=m", "Did you mean --saveEngine?"),
+        ("--taget=a", "Did you mean --target?"),
+        ("--tacticSources=CUDNN", "--tacticSources cannot be `CUDNN`"),
+        ("--profile=1", "--profile cannot be `1`"),
+        ("--optShapes=x:1 --profile=0 --optShapes=x:2", "all shapes a --profile"),
+        ("--optShapes=x:-1x3", "`x:-1x3` in --optShapes"),
+        ("--minShapes=x:4 --maxShapes=x:2", "do not make a range"),
+        ("--minShapes=x:1 --maxShapes=x:2x3", "do not make a range"),
+    ] {
+        let problem = read(&format!("--onnx=m.onnx {flags}")).err().expect(flags).to_string();
+        assert!(problem.contains(words), "{flags}: {problem}");
+    }
+    assert!(read("trtexec --fp16").is_err_and(|problem| problem.message.contains("no --onnx")));
+}

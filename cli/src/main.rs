@@ -1,0 +1,82 @@
+//! The `trtfarm` binary.
+
+mod args;
+mod commands;
+mod context;
+mod deliver;
+mod signals;
+mod source;
+mod ui;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+use trtfarm_core::{Code, Problem};
+
+use crate::args::Cli;
+use crate::ui::Ui;
+
+/// The exit code for a problem. Scripts rely on these.
+fn exit_code(problem: &Problem) -> ExitCode {
+    ExitCode::from(match problem.code {
+        Code::Corrupt | Code::NewerFormat | Code::Environment => 1,
+        Code::BadInput
+        | Code::InvalidModel
+        | Code::BadShapes
+        | Code::Unsupported
+        | Code::TooLarge
+        | Code::Ambiguous => 2,
+        Code::NotFound | Code::NoSuchTarget => 3,
+        Code::Unauthorized | Code::Forbidden | Code::Unavailable | Code::TimedOut => 4,
+        Code::Interrupted => 130,
+    })
+}
+
+/// A usage error in the form of every other error.
+fn usage_problem(error: &clap::Error) -> Problem {
+    if let Some(problem) =
+        std::error::Error::source(error).and_then(|source| source.downcast_ref::<Problem>())
+    {
+        return problem.clone();
+    }
+    let text = error.to_string();
+    let (message, rest) =
+        text.trim_start_matches("error: ").split_once("\n\n").unwrap_or((&text, ""));
+    let tip = rest.lines().find_map(|line| line.trim().strip_prefix("tip: "));
+    let hint = tip.map_or_else(|| "Add --help to see the usage.".to_owned(), str::to_owned);
+    Problem::input(message.trim_end()).hint(hint)
+}
+
+fn main() -> ExitCode {
+    trtfarm_process::keeper::run_if_asked();
+    // ONNX Runtime's library reports usage to its maker unless this is set, here and in children.
+    #[allow(unsafe_code)]
+    // SAFETY: no other thread exists yet.
+    unsafe {
+        std::env::set_var("ORT_DISABLE_TELEMETRY", "1");
+    }
+    let (ui, result) = match Cli::try_parse_from(commands::trtexec::arrange(std::env::args_os())) {
+        Ok(cli) => {
+            let ui = Ui::new(cli.global.json);
+            let runtime = tokio::runtime::Runtime::new().expect("the async runtime starts");
+            let result = runtime.block_on(commands::run(cli, &ui));
+            // Threads blocked on a file must not hold up the exit.
+            runtime.shutdown_background();
+            (ui, result)
+        }
+        Err(error) if !error.use_stderr() => error.exit(),
+        Err(error) => {
+            let json = std::env::args_os().any(|argument| argument == "--json");
+            if !json && error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+                error.exit();
+            }
+            (Ui::new(json), Err(usage_problem(&error)))
+        }
+    };
+    result.unwrap_or_else(|problem| {
+        ui.problem(&problem);
+        exit_code(&problem)
+    })
+}

@@ -1,0 +1,111 @@
+//! Everything that reaches the user. Results go to stdout, and all else to stderr.
+
+mod meter;
+pub mod report;
+
+use std::cell::Cell;
+use std::io::{IsTerminal, Write};
+
+use console::style;
+use indicatif::{MultiProgress, ProgressDrawTarget};
+use serde::Serialize;
+use trtfarm_core::Problem;
+use trtfarm_core::api::ErrorBody;
+use trtfarm_core::text::printable;
+
+pub use self::meter::Meter;
+
+pub struct Ui {
+    pub json: bool,
+    /// Where live lines are drawn. Without a terminal there are none.
+    live: Option<MultiProgress>,
+    /// With `--json`, stdout takes one document and no more.
+    answered: Cell<bool>,
+}
+
+impl Ui {
+    pub fn new(json: bool) -> Self {
+        let plain = std::env::var("TERM").is_ok_and(|term| term == "dumb")
+            || !std::io::stderr().is_terminal();
+        let live = (!plain).then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stderr()));
+        Self { json, live, answered: Cell::new(false) }
+    }
+
+    /// Prints a result: `value` with `--json`, and otherwise `text`.
+    pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) {
+        if !self.json {
+            self.print(&text());
+        } else if !self.answered.replace(true) {
+            let document = serde_json::to_string_pretty(value).unwrap_or_else(|error| {
+                serde_json::json!({"error": Problem::environment(format!("could not write JSON: {error}"))}).to_string()
+            });
+            let _ = writeln!(std::io::stdout(), "{document}");
+        }
+    }
+
+    /// Writes to stdout, and says whether anyone is still reading it.
+    pub fn print(&self, text: &str) -> bool {
+        let mut stdout = std::io::stdout().lock();
+        stdout.write_all(printable(text).as_bytes()).and_then(|()| stdout.flush()).is_ok()
+    }
+
+    pub fn say(&self, text: &str) {
+        self.labelled(String::new(), text);
+    }
+
+    pub fn warn(&self, text: &str) {
+        self.labelled(style("warning: ").yellow().bold().for_stderr().to_string(), text);
+    }
+
+    pub fn error(&self, text: &str) {
+        self.labelled(style("error: ").red().bold().for_stderr().to_string(), text);
+    }
+
+    pub fn hint(&self, text: &str) {
+        self.labelled(style("hint: ").cyan().bold().for_stderr().to_string(), text);
+    }
+
+    pub fn problem(&self, problem: &Problem) {
+        self.error(&problem.message);
+        if let Some(hint) = &problem.hint {
+            self.hint(hint);
+        }
+        self.result(&ErrorBody { error: problem.clone() }, String::new);
+    }
+
+    fn labelled(&self, label: String, text: &str) {
+        let write = || drop(writeln!(std::io::stderr(), "{label}{}", printable(text)));
+        match &self.live {
+            Some(live) => live.suspend(write),
+            None => write(),
+        }
+    }
+
+    /// A line for some long work, which starts with `label`.
+    pub fn meter(&self, label: &str) -> Meter {
+        Meter::new(self.live.as_ref(), label)
+    }
+}
+
+/// Rows in aligned columns under `headings`.
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let one_line = |row: [String; N]| row.map(|cell| printable(&cell).replace(['\n', '\t'], " "));
+    let rows: Vec<[String; N]> =
+        std::iter::once(headings.map(String::from)).chain(rows).map(one_line).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0)
+    });
+    let mut text = String::new();
+    for row in &rows {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| console::pad_str(cell, width + 2, console::Alignment::Left, None));
+        text.push_str(cells.collect::<String>().trim_end());
+        text.push('\n');
+    }
+    text
+}

@@ -1,0 +1,80 @@
+//! Builds, targets and times as text.
+
+use trtfarm_core::api::Build;
+use trtfarm_core::job::Status;
+use trtfarm_core::target::Target;
+use trtfarm_core::{Timestamp, size, time};
+
+use super::{Ui, table};
+
+pub fn now() -> Timestamp {
+    std::time::SystemTime::now().into()
+}
+
+pub fn ago(then: Timestamp) -> String {
+    format!("{} ago", time::span(now().since(then)))
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+/// Where a target's plans are built and run.
+pub fn platform(target: &Target) -> String {
+    match (&target.os, &target.arch) {
+        (Some(os), Some(arch)) => format!("{os} {arch}, CUDA {}", or_dash(target.cuda)),
+        _ => "ahead of time".to_owned(),
+    }
+}
+
+/// What a job is doing, or how it ended, in a few words.
+pub fn activity(build: &Build) -> String {
+    match (&build.waiting, &build.progress, &build.diagnosis, &build.plan) {
+        (Some(waiting), ..) => waiting.message.clone(),
+        (_, Some(progress), ..) if !progress.phase.is_empty() => progress.phase.clone(),
+        (_, Some(_), ..) => "starting".to_owned(),
+        (_, _, Some(diagnosis), _) => diagnosis.cause.to_string(),
+        (.., Some(plan)) => {
+            format!("{}, sha256:{}", size::show(plan.file.size), plan.file.sha256.short())
+        }
+        _ => String::new(),
+    }
+}
+
+/// The outcome of `build` or `wait`.
+pub fn builds(builds: &[Build]) -> String {
+    let row = |build: &Build| {
+        let plan = build.plan.as_ref();
+        [
+            build.job.to_string(),
+            build.target.to_string(),
+            if build.cached { "cached".to_owned() } else { build.status.to_string() },
+            or_dash(build.verification),
+            or_dash(plan.map(|plan| size::show(plan.file.size))),
+            or_dash(plan.map(|plan| {
+                plan.path.clone().unwrap_or_else(|| format!("sha256:{}", plan.file.sha256))
+            })),
+        ]
+    };
+    table(["JOB", "TARGET", "STATUS", "VERIFICATION", "SIZE", "PLAN"], builds.iter().map(row))
+}
+
+/// Says why a build has no plan, if it failed or was cancelled.
+pub fn failure(ui: &Ui, build: &Build) {
+    let what = format!("{} for {}", build.name, build.target);
+    if build.status == Status::Cancelled {
+        ui.error(&format!("{what} was cancelled"));
+    }
+    let Some(diagnosis) = &build.diagnosis else { return };
+    ui.error(&format!("{what} failed ({}): {}", diagnosis.cause, diagnosis.summary));
+    if let Some(node) = &diagnosis.node {
+        ui.say(&format!("  at node {node}"));
+    }
+    for line in diagnosis.evidence.iter().flat_map(|text| text.lines()) {
+        ui.say(&format!("  | {line}"));
+    }
+    for hint in &diagnosis.hints {
+        ui.hint(hint);
+    }
+    ui.hint(&format!("`trtfarm logs {}` prints the whole log.", build.job));
+}
