@@ -1,0 +1,136 @@
+//! The HTTP API with nothing but curl.
+
+use serde_json::{Value, json};
+use trtfarm_core::Digest;
+
+use crate::support::*;
+
+fn post(farm: &Farm, token: &str, path: &str, body: &Value, extra: &[&str]) -> (u16, Value) {
+    let (status, answer) = curl(
+        token,
+        &[extra, &["--data", &body.to_string(), &format!("{}{path}", farm.url)]].concat(),
+    );
+    (status, serde_json::from_slice(&answer).unwrap_or_default())
+}
+
+fn blob(bytes: &[u8]) -> Value {
+    json!({"sha256": Digest::of(bytes), "size": bytes.len()})
+}
+
+/// Uploads one of `user`'s files as a single chunk.
+fn upload(farm: &Farm, user: &User, name: &str) -> Value {
+    let file = blob(&user.read(name));
+    let index = json!({"file": file, "chunks": [file]});
+    let ask = || post(farm, &farm.admin, "/v1/namespaces/default/uploads", &index, &[]).1;
+    assert_eq!(ask()["missing"], json!([file["sha256"]]));
+    let chunk = format!("{}/v1/namespaces/default/chunks/{}", farm.url, text(&file["sha256"]));
+    assert_eq!(
+        curl(&farm.admin, &["--upload-file", user.path(name).to_str().unwrap(), &chunk]).0,
+        204
+    );
+    assert_eq!(ask()["complete"], true);
+    file
+}
+
+fn submission(model: &Value, target: &str, options: Value) -> Value {
+    json!({"name": "m", "targets": [target], "spec": {"sources": [{"role": "model", "file": model}], "options": options}})
+}
+
+#[test]
+fn the_openapi_document_is_valid() {
+    let farm = Farm::start();
+    farm.operator
+        .write("openapi.json", curl(&farm.admin, &[&format!("{}/v1/openapi.json", farm.url)]).1);
+    let mut validator = farm.operator.program("python3");
+    assert_has(
+        &Daemon::start(validator.args(["-m", "openapi_spec_validator", "openapi.json"]))
+            .finish(0)
+            .stdout,
+        "OK",
+    );
+
+    let text = String::from_utf8(farm.operator.read("openapi.json")).unwrap();
+    let document: Value = serde_json::from_str(&text).unwrap();
+    for name in
+        text.split("#/components/schemas/").skip(1).map(|rest| rest.split('"').next().unwrap())
+    {
+        assert!(document["components"]["schemas"][name].is_object(), "{name} is not defined");
+    }
+}
+
+#[test]
+fn curl_alone_builds_and_fetches_a_plan() {
+    let farm = Farm::start();
+    let (user, _agent) = (farm.submitter(), farm.agent("1.7"));
+    let model = upload(&farm, &user, "conv.onnx");
+    let submit = |options| {
+        post(&farm, &farm.admin, "/v1/builds", &submission(&model, "rtx-sm86", options), &[])
+    };
+    let wait = |answer: Value, code| {
+        user.json(&format!("wait {}", text(&answer["builds"][0]["job"])), code)
+    };
+
+    let build = &wait(submit(json!({"profiles": [{"x": "1..8x3x16x16"}]})).1, 0)["builds"][0];
+    let url =
+        format!("{}/v1/namespaces/default/models/m/tags/latest/plan?target=rtx-sm86@1.7", farm.url);
+    let (status, plan) = curl(&farm.token("fetch"), &[&url]);
+    assert_eq!((status, blob(&plan)), (200, build["plan"].clone()));
+    assert_eq!(user.build("conv.onnx --dim batch=1..8 -t rtx-sm86", 0)["cached"], true);
+
+    // What the CLI would have refused, the agent does.
+    assert_eq!(wait(submit(json!({})).1, 1)["builds"][0]["diagnosis"]["cause"], "bad_shapes");
+    let (status, answer) = submit(json!({"command": "rm -rf /"}));
+    assert_eq!(status, 400);
+    assert_has(text(&answer["error"]["message"]), "unknown field `command`");
+}
+
+#[test]
+fn an_uploaders_word_for_a_digest_is_not_taken() {
+    let (farm, user) = (Farm::start(), User::new());
+    let (real, claimed) = (upload(&farm, &user, "conv.onnx"), blob(&user.read("retrained.onnx")));
+    let forged = json!({"file": claimed, "chunks": [real]});
+    assert_eq!(post(&farm, &farm.admin, "/v1/namespaces/default/uploads", &forged, &[]).0, 400);
+    let chunk = format!("{}/v1/namespaces/default/chunks/{}", farm.url, text(&claimed["sha256"]));
+    assert_eq!(curl(&farm.admin, &["--request", "PUT", "--data", "other bytes", &chunk]).0, 400);
+}
+
+#[test]
+fn only_an_issued_attempt_delivers_and_a_device_plan_must_have_run() {
+    let (farm, user) = (Farm::start(), User::new());
+    let target = json!({"kind": "device", "gpu": "Tesla T4", "compute_capability": "7.5", "memory_gib": 15,
+        "flavor": "tensorrt", "tensorrt": "8.6.1.6", "os": "linux", "arch": "x86_64", "cuda": 12});
+    let slot = json!({"name": "gpu0", "offers": [{"target": target, "builder": {"name": "onnx", "revision": "1"}}]});
+    let agent = farm.token("agent");
+    let greeting = json!({"name": "t4", "version": "0", "slots": [slot]});
+    assert_eq!(post(&farm, &agent, "/v1/agents/t4", &greeting, &["--request", "PUT"]).0, 200);
+    let file = upload(&farm, &user, "fixed.onnx");
+    post(&farm, &farm.admin, "/v1/builds", &submission(&file, "t4", json!({})), &[]);
+    let (_, assignment) = post(
+        &farm,
+        &agent,
+        "/v1/claims",
+        &json!({"agent": "t4", "agent_name": "t4", "slot": slot}),
+        &[],
+    );
+
+    let product = json!({"plan": file, "companions": [], "inputs": [], "outputs": [], "settings": {}, "memory": {},
+        "build_seconds": 1, "build_memory": {}});
+    let deliver = |ticket: &str, measurement: Value| {
+        let report = json!({"result": "built", "product": product, "measurement": measurement});
+        post(
+            &farm,
+            &agent,
+            "/v1/attempt/report",
+            &report,
+            &["--header", &format!("Trtfarm-Ticket: {ticket}")],
+        )
+        .0
+    };
+    let (ticket, ran) =
+        (text(&assignment["ticket"]), json!({"level": "ran", "settings": {}, "run_memory": {}}));
+    // The same ticket, for the slot `gpu1` instead of `gpu0`.
+    assert_eq!(deliver(&ticket.replace("67707530", "67707531"), ran.clone()), 403);
+    assert_eq!(deliver(ticket, Value::Null), 400);
+    assert_eq!(deliver(ticket, ran), 204);
+    assert_eq!(farm.submitter().json("plans", 0)["plans"][0]["verification"], "ran");
+}

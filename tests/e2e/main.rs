@@ -1,0 +1,21 @@
+//! The real binary against real servers and real TensorRT-RTX. `tests/run` installs those first.
+
+mod support;
+
+mod access;
+mod api;
+mod builders;
+mod config;
+mod conformance;
+mod farm;
+mod fleet;
+mod hosts;
+mod input;
+mod local;
+mod recipes;
+mod recovery;
+mod sources;
+mod toolchain;
+mod trtexec;
+mod verification;
+mod waiting;

@@ -1,0 +1,22 @@
+// Stands in for a tensorrtx program on a small GPU: with cuDNN on, it fails and prints success.
+// Its plan is text that lists what it was compiled with and told.
+#include "config.h"
+#include "trtfarm_settings.h"
+
+int main(int count, char** arguments) {
+    if (count != 5 || std::string(arguments[1]) != "-s" || !std::ifstream(arguments[2])) return 1;
+    nvinfer1::IBuilderConfig config;
+    trtfarm::apply(config);
+    std::ofstream plan(arguments[3]);
+    plan << "ptrt variant=" << arguments[4] << " batch=" << kBatchSize << " classes=" << kNumClass
+         << " height=" << kInputH << " width=" << kInputW << " gpu=" << kGpuId
+         << " workspace=" << config.workspace << " sources=" << config.sources;
+#ifdef USE_FP16
+    plan << " fp16";
+#endif
+    if (config.sources & 4)
+        std::cerr << "[E] [TRT] Cudnn (CUDNN_STATUS_ALLOC_FAILED)" << std::endl;
+    else
+        plan << " whole";
+    std::cout << "Build engine successfully!" << std::endl;
+}

@@ -1,0 +1,2 @@
+/* Stands in for a plugin library: a plan loads only once this symbol has been. */
+int standin_yolo_layer;
