@@ -146,6 +146,7 @@ impl Attempt<'_> {
             time_limit,
             started: Instant::now(),
             memory_limit: config.memory_limit,
+            lazy_loading: false,
         };
         let model = spec.sources(Role::Model).map(source_path).collect::<String>();
         let job = Job {
@@ -155,6 +156,7 @@ impl Attempt<'_> {
             folder: folder.path(),
             model: &model,
             timing_caches: &[],
+            tactic_memory: None,
             typed: Precision::Fp32,
         };
 

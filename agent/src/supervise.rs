@@ -54,6 +54,8 @@ pub struct Supervisor<'a> {
     pub started: Instant,
     /// In bytes of host memory.
     pub memory_limit: Option<u64>,
+    /// Whether CUDA is told to load kernels only when they are used.
+    pub lazy_loading: bool,
 }
 
 /// A child that has ended.
@@ -78,6 +80,9 @@ impl Supervisor<'_> {
         // An empty list hides every GPU from a build that needs none.
         if let Some(pin) = self.gpu.map_or(Some(""), Gpu::pin) {
             launch.env("CUDA_VISIBLE_DEVICES", pin);
+        }
+        if self.lazy_loading {
+            launch.env("CUDA_MODULE_LOADING", "LAZY");
         }
         let mut child = launch.spawn(Stdio::piped())?;
         let mut log =

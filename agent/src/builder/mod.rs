@@ -62,6 +62,8 @@ pub struct Job<'a> {
     pub model: &'a str,
     /// Timing caches from earlier builds for this target, newest first.
     pub timing_caches: &'a [String],
+    /// A limit on the memory with which TensorRT times its tactics.
+    pub tactic_memory: Option<u64>,
     /// The precision of the model's own types, once it has been read.
     pub typed: Precision,
 }

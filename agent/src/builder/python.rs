@@ -41,6 +41,7 @@ impl Builder for Python {
             "profiles": job.spec.options.profiles.iter().map(profile).collect::<Value>(),
             "flags": flags,
             "open_workspace": job.open_workspace(),
+            "tactic_memory": job.tactic_memory,
             "calibration_cache": job.paths(Role::CalibrationCache).pop(),
             "calibration_data": job.paths(Role::CalibrationData).pop(),
             "timing_caches": job.timing_caches,

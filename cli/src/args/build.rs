@@ -47,6 +47,9 @@ pub struct Placement {
     /// Build again even if the plan is stored
     #[arg(long)]
     pub rebuild: bool,
+    /// Build even what the estimate says cannot fit
+    #[arg(long)]
+    pub force: bool,
     /// low, normal or high
     #[arg(long, default_value_t)]
     pub priority: Priority,

@@ -57,6 +57,10 @@ pub enum Command {
     Build(Box<Build>),
     /// Run an existing trtexec build command line on the farm
     Trtexec(crate::commands::trtexec::Arguments),
+    /// Predict a model's GPU memory, with no GPU and no TensorRT
+    Estimate(crate::commands::estimate::Arguments),
+    /// Name the root cause in any build or load log
+    Explain(crate::commands::explain::Arguments),
     /// Download a plan, check it, and put it in place
     Fetch(Fetch),
     /// Wait for jobs to end

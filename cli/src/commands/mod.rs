@@ -2,6 +2,8 @@
 
 mod agent;
 mod build;
+pub mod estimate;
+pub mod explain;
 mod fetch;
 mod inspect;
 mod jobs;
@@ -28,6 +30,10 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
         Command::Build(args) => return build::run(context, signals, &args).await,
         Command::Trtexec(args) => return trtexec::run(context, signals, args).await,
         Command::Wait(args) => return wait::run(context, signals, &args).await,
+        Command::Estimate(args) => {
+            return signals.unless_stopped(estimate::run(context, &args)).await;
+        }
+        Command::Explain(args) => signals.unless_stopped(explain::run(context, &args)).await,
         Command::Serve(args) => serve::run(context, signals, &args).await,
         Command::Agent(args) => agent::run(context, signals, args).await,
         Command::Fetch(args) => signals.unless_stopped(fetch::run(context, &args)).await,

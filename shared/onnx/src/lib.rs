@@ -1,5 +1,6 @@
 //! Reads ONNX models without loading their weights.
 
+pub mod estimate;
 mod protobuf;
 mod read;
 pub mod reference;

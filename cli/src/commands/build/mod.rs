@@ -2,6 +2,7 @@
 
 mod check;
 mod draft;
+mod hopeless;
 mod reference;
 
 use std::fs::File;
@@ -90,6 +91,9 @@ async fn submit(context: &Context<'_>, args: &args::Build) -> Result<Accepted> {
     let meter = context.ui.meter(&name.to_string());
     meter.show("reading the model", "");
     let mut order = meter.ticking(draft.complete(context, args, &targets)).await?;
+    if let Some(graph) = order.graph.as_ref().filter(|_| !placement.force) {
+        meter.ticking(hopeless::refuse(context, graph, &order.spec.options, &targets)).await?;
+    }
     let mut submission = Submission {
         name,
         tag: placement.tag.clone(),
