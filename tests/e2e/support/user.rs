@@ -24,14 +24,17 @@ pub struct Ran {
 }
 
 impl User {
-    /// The small test models are in the user's folder.
+    /// The test models are in the user's folder, the large ones as links.
     pub fn new() -> Self {
         let user = Self { folder: TempDir::new().unwrap(), variables: BTreeMap::new() };
         let models = tool("models");
         for file in files_under(&models) {
             let copy = user.folder.path().join(file.strip_prefix(&models).unwrap());
             std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
-            std::fs::copy(file, copy).unwrap();
+            match file.metadata().unwrap().len() > 1 << 20 {
+                true => std::os::unix::fs::symlink(file, copy).unwrap(),
+                false => drop(std::fs::copy(file, copy).unwrap()),
+            }
         }
         user
     }
