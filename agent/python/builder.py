@@ -251,6 +251,8 @@ def configure(session: Session, builder: Any, config: Any, request: Json) -> Jso
         raise Failure("no_implementation", "this GPU has no fast INT8", "Build it in FP16.")
 
     settings = {"workspace": set_workspace(trt, config, options.get("workspace"), request)}
+    if request.get("tactic_memory"):
+        config.set_memory_pool_limit(trt.MemoryPoolType.TACTIC_DRAM, request["tactic_memory"])
     if "dla" in options:
         if options["dla"]["core"] >= builder.num_DLA_cores:
             raise Failure("environment", f"this host has {builder.num_DLA_cores} DLA cores")

@@ -72,7 +72,7 @@ impl Attempt<'_> {
             Ok(report) => (report, "built"),
             Err(Setback::Failed(diagnosis)) => {
                 journal.note(format_args!("failed: {}", diagnosis.summary));
-                (Report::Failed { diagnosis: *diagnosis }, "failed")
+                (Report::Failed { diagnosis: *diagnosis, tries: journal.tries() }, "failed")
             }
             Err(Setback::Trouble(problem)) => {
                 tracing::warn!(job = %self.assignment.job, "{problem}");
@@ -168,10 +168,16 @@ impl Attempt<'_> {
             journal.note(note);
         }
         let job = Job { supervisor: &Supervisor { started: Instant::now(), ..supervisor }, ..job };
-        let result =
-            Pipeline { client, cache: self.cache, assignment: self.assignment, ability, job }
-                .run()
-                .await;
+        let result = Pipeline {
+            client,
+            cache: self.cache,
+            assignment: self.assignment,
+            config,
+            ability,
+            job,
+        }
+        .run()
+        .await;
         after.finish(&job).await;
         result
     }

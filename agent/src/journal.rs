@@ -1,8 +1,9 @@
-//! An attempt's log and progress, gathered into frames for the coordinator.
+//! An attempt's log and progress, gathered into frames for the coordinator, and its tries.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use trtfarm_core::recovery::Try;
 use trtfarm_core::text::printable;
 use trtfarm_core::wire::{Frame, MAX_FRAME_TEXT};
 
@@ -17,6 +18,7 @@ pub struct Journal(Mutex<State>);
 struct State {
     phase: String,
     host_memory: Option<u64>,
+    tries: Vec<Try>,
     unsent: VecDeque<String>,
     head_bytes: usize,
     tail: VecDeque<String>,
@@ -61,6 +63,14 @@ impl Journal {
 
     pub fn memory(&self, bytes: Option<u64>) {
         self.state().host_memory = bytes;
+    }
+
+    pub fn tried(&self, one: Try) {
+        self.state().tries.push(one);
+    }
+
+    pub fn tries(&self) -> Vec<Try> {
+        self.state().tries.clone()
     }
 
     /// Releases the end of a long log, which was held back.

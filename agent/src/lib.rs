@@ -10,6 +10,7 @@ mod hooks;
 pub mod host;
 mod journal;
 mod pipeline;
+mod recovery;
 mod script;
 mod station;
 mod supervise;

@@ -3,7 +3,6 @@
 use trtfarm_client::Client;
 use trtfarm_client::upload::LocalFile;
 use trtfarm_core::api::{Assignment, Report, TimingUpdate};
-use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use trtfarm_core::file::Blob;
 use trtfarm_core::record::{Companion, Product};
 use trtfarm_core::{Context, Result, size};
@@ -11,6 +10,8 @@ use trtfarm_core::{Context, Result, size};
 use crate::attempt::Setback;
 use crate::builder::{Built, COMPANIONS, Job, PLAN, TIMING_CACHE, source_path};
 use crate::cache::Cache;
+use crate::config::Config;
+use crate::recovery::{Made, Recovery};
 use crate::station::Ability;
 use crate::verify;
 
@@ -20,6 +21,7 @@ pub struct Pipeline<'a> {
     pub client: &'a Client,
     pub cache: &'a Cache,
     pub assignment: &'a Assignment,
+    pub config: &'a Config,
     pub ability: &'a Ability,
     pub job: Job<'a>,
 }
@@ -60,25 +62,14 @@ impl Pipeline<'_> {
         let (cases, (timing_caches, given)) =
             (self.fetch_cases().await?, self.fetch_timing_caches().await);
 
-        let started = std::time::Instant::now();
-        let mut built =
-            self.ability.builder.build(&Job { timing_caches: &timing_caches, ..self.job }).await?;
-        let build_seconds = started.elapsed().as_secs_f64();
-        let size = self.size_of(PLAN);
-        if size == 0 {
-            let summary = "the builder reported success and wrote an empty file, or none";
-            return Err(Diagnosis::new(Cause::Unknown, summary)
-                .hint("Its log may say why.")
-                .into());
-        }
-        journal.note(format_args!("built {} in {build_seconds:.1} s", size::show(size)));
-
-        let mut measurement = None;
-        if self.job.target.is_device() || check.is_some() {
-            let (measured, io) =
-                verify::run(self.ability, &self.job, check, cases, &built.inputs).await?;
-            (measurement, built.memory.io) = (Some(measured), io.or(built.memory.io));
-        }
+        let recovery = Recovery {
+            ability: self.ability,
+            job: Job { timing_caches: &timing_caches, ..self.job },
+            check,
+            cases,
+            watchdog_helper: self.config.watchdog_helper.as_deref(),
+        };
+        let Made { built, build_seconds, measurement } = recovery.run().await?;
 
         journal.phase("storing the plan");
         let Built {
@@ -87,12 +78,13 @@ impl Pipeline<'_> {
             outputs,
             memory,
             settings,
+            graph,
             timing_caches_used,
             peak: build_memory,
             ..
         } = built;
         let (plan, companions) = (self.store(PLAN).await?, self.store_companions().await?);
-        let new = if self.size_of(TIMING_CACHE) > 0 {
+        let new = if self.job.size_of(TIMING_CACHE) > 0 {
             Some(self.store(TIMING_CACHE).await?)
         } else {
             None
@@ -106,6 +98,7 @@ impl Pipeline<'_> {
             outputs,
             settings,
             memory,
+            graph,
             build_seconds,
             build_memory,
         };
@@ -113,11 +106,8 @@ impl Pipeline<'_> {
             product: Box::new(product),
             measurement,
             timing: TimingUpdate { new, obsolete },
+            tries: journal.tries(),
         })
-    }
-
-    fn size_of(&self, path: &str) -> u64 {
-        self.job.folder.join(path).metadata().map_or(0, |metadata| metadata.len())
     }
 
     async fn fetch(&self, file: Blob, path: &str) -> Result<()> {

@@ -1,23 +1,30 @@
 //! Slots, with what it takes to build each of their targets.
 
+use std::sync::{Mutex, PoisonError};
+
 use trtfarm_core::fleet::{Feature, Offer, Slot};
 use trtfarm_core::target::Target;
 
 use crate::Settings;
 use crate::builder::{self, Shared};
-use crate::host::{Gpu, Host};
-use crate::toolchain::Toolchain;
+use crate::host::{self, Gpu, Host};
+use crate::toolchain::{Interface, Toolchain};
 
 pub struct Station {
     pub name: String,
     pub gpu: Option<Gpu>,
     pub abilities: Vec<Ability>,
+    /// Held while it has a job.
+    pub work: tokio::sync::Mutex<()>,
+    /// The bytes free on its GPU when it last had none.
+    free_memory: Mutex<Option<u64>>,
 }
 
 /// An offer, and the builder behind it.
 pub struct Ability {
     pub offer: Offer,
     pub builder: Shared,
+    pub interface: Interface,
     /// The GPU that would run the plan, as a target.
     pub device: Option<Target>,
 }
@@ -31,6 +38,8 @@ impl Station {
         let station = |(name, gpu): (String, Option<&Gpu>)| Self {
             name,
             gpu: gpu.cloned(),
+            work: Default::default(),
+            free_memory: Mutex::default(),
             abilities: host
                 .toolchains
                 .iter()
@@ -41,8 +50,13 @@ impl Station {
     }
 
     pub fn slot(&self) -> Slot {
+        let mut free_memory = self.free_memory.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.work.try_lock().is_ok() {
+            *free_memory = self.gpu.as_ref().and_then(host::free_memory);
+        }
         Slot {
             name: self.name.clone(),
+            free_memory: *free_memory,
             offers: self.abilities.iter().map(|ability| ability.offer.clone()).collect(),
         }
     }
@@ -67,7 +81,12 @@ fn abilities(gpu: Option<&Gpu>, tools: &Toolchain, settings: &Settings) -> Vec<A
                 features,
                 recipe: builder.recipe(),
             };
-            abilities.push(Ability { offer, builder, device: device.clone() });
+            abilities.push(Ability {
+                offer,
+                builder,
+                interface: tools.interface,
+                device: device.clone(),
+            });
         }
     }
     abilities

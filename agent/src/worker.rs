@@ -46,7 +46,6 @@ pub struct Agent {
     client: Client,
     settings: Settings,
     stations: Vec<Station>,
-    info: AgentInfo,
     workplace: Workplace,
     cache: Cache,
 }
@@ -54,21 +53,21 @@ pub struct Agent {
 impl Agent {
     pub fn new(client: Client, host: &Host, settings: Settings) -> Result<Self> {
         let stations = Station::all(host, &settings);
-        let info = AgentInfo {
-            name: settings.name.clone(),
-            version: env!("CARGO_PKG_VERSION").into(),
-            slots: stations.iter().map(Station::slot).collect(),
-        };
         let workplace = Workplace::take(&settings.root)?;
         let cache =
             Cache::new(workplace.scratch.with_file_name("cache"), settings.config.cache_size);
-        Ok(Self { client, settings, stations, info, workplace, cache })
+        Ok(Self { client, settings, stations, workplace, cache })
     }
 
     /// Tells the farm what this agent offers, waiting for it as long as it is unavailable. Returns
     /// how soon to say it again.
     pub async fn join(&self) -> Result<Duration> {
-        let welcome = persist(|| self.client.greet(&self.workplace.id, &self.info), true).await?;
+        let info = AgentInfo {
+            name: self.settings.name.clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            slots: self.stations.iter().map(Station::slot).collect(),
+        };
+        let welcome = persist(|| self.client.greet(&self.workplace.id, &info), true).await?;
         Ok(Duration::from_millis(welcome.heartbeat_ms))
     }
 
@@ -93,14 +92,14 @@ impl Agent {
     async fn serve(&self, station: &Station, drain: &CancellationToken) -> Result<()> {
         let claim = Claim {
             agent: self.workplace.id.clone(),
-            agent_name: self.info.name.clone(),
+            agent_name: self.settings.name.clone(),
             slot: station.slot(),
         };
         while let Some(answer) =
             drain.run_until_cancelled(persist(|| self.client.claim(&claim), false)).await
         {
             let Some(assignment) = answer? else { continue };
-            let job = &assignment.job;
+            let (job, _busy) = (&assignment.job, station.work.lock().await);
             tracing::info!(%job, "building for {} on {}", assignment.target, station.name);
             let attempt = Attempt {
                 assignment: &assignment,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use trtfarm_core::Digest;
 use trtfarm_core::fleet::{BuilderId, Feature};
 use trtfarm_core::precision::{Precision, is_strongly_typed};
 use trtfarm_core::recipe::RecipeInfo;
@@ -87,6 +88,11 @@ impl Job<'_> {
         self.spec.sources(role).map(source_path).collect()
     }
 
+    /// The size of a file in its folder, or 0 if there is none.
+    pub fn size_of(&self, path: &str) -> u64 {
+        self.folder.join(path).metadata().map_or(0, |metadata| metadata.len())
+    }
+
     /// The precisions that a weakly typed TensorRT needs a flag for: the one asked for, and the
     /// model's own.
     pub fn precision_flags(&self) -> Vec<Precision> {
@@ -118,6 +124,7 @@ pub struct Built {
     pub memory: PlanMemory,
     /// The settings really used.
     pub settings: BTreeMap<String, serde_json::Value>,
+    pub graph: Option<Digest>,
     /// How many of the job's timing caches, from the first, were merged or found unusable.
     pub timing_caches_used: usize,
     pub peak: PeakMemory,

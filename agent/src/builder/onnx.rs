@@ -17,6 +17,7 @@ use trtfarm_core::text::join;
 use trtfarm_core::version::Flavor;
 use trtfarm_core::{Code, Problem, Result};
 use trtfarm_onnx::Model;
+use trtfarm_onnx::estimate::Outline;
 
 use super::{Builder, Built, Job, PLAN, Ran, Run, Shared, python, trtexec};
 use crate::attempt::Setback;
@@ -55,6 +56,9 @@ impl Builder for Onnx {
 
     async fn build(&self, job: &Job<'_>) -> Result<Built, Setback> {
         let (model, options) = (check_model(job)?, &job.spec.options);
+        let graph = Outline::open(&job.folder.join(job.model), "the model")
+            .ok()
+            .map(|graph| graph.digest());
         let hidden = model.prepare(&job.folder.join(job.model), &options.profiles)?;
         if !hidden.is_empty() {
             let names = join(&hidden, ", ");
@@ -87,7 +91,7 @@ impl Builder for Onnx {
         let sizes: Option<Vec<u64>> =
             profiles.map(|profile| shape::largest_bytes(&tensors, profile)).collect();
         built.memory.io = sizes.and_then(|sizes| sizes.into_iter().max());
-        Ok(built)
+        Ok(Built { graph, ..built })
     }
 
     async fn verify(&self, job: &Job<'_>, runs: &[Run]) -> Result<Ran, Setback> {

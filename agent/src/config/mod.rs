@@ -34,6 +34,8 @@ pub struct Config {
     pub gpu_wait: Duration,
     /// The most that the cache of sources may hold, in bytes.
     pub cache_size: u64,
+    /// The command that lifts a Jetson's watchdog.
+    pub(crate) watchdog_helper: Option<Vec<String>>,
     pub(crate) hooks: Arc<Hooks>,
     pub(crate) recipes: Vec<Arc<Recipe>>,
 }
@@ -48,6 +50,7 @@ struct Written {
     before: Commands,
     after: Commands,
     hook_time_limit: Option<Seconds>,
+    watchdog_helper: Commands,
     recipes: Vec<Listed>,
 }
 
@@ -93,7 +96,14 @@ impl Config {
             commands
         };
         let (before, after) = (located(written.before), located(written.after));
+        let mut helpers = located(written.watchdog_helper);
+        if helpers.len() > 1 {
+            return Err(file.refuse("`watchdog_helper` is several commands").hint(
+                "Give one, such as [\"sudo\", \"-n\", \"/usr/local/sbin/trtfarm-watchdog\"].",
+            ));
+        }
         Ok(Self {
+            watchdog_helper: helpers.pop(),
             allow_plugins: written.allow_plugins,
             memory_limit,
             gpu_wait: written.gpu_wait.map_or(GPU_WAIT, |Seconds(span)| span),

@@ -80,5 +80,6 @@ pub fn attempt(number: u64) -> Attempt {
         slot: "gpu0".into(),
         started: at(0),
         lost: None,
+        tries: Vec::new(),
     }
 }

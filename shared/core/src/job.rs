@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use crate::Timestamp;
 use crate::fleet::{BuilderId, Feature};
 use crate::id::{AgentId, JobId, Serial};
+use crate::recovery::Try;
 use crate::target::TargetId;
 
 /// A job is given up after this many attempts that ended without a result.
@@ -55,6 +56,9 @@ pub struct Attempt {
     pub started: Timestamp,
     /// Why it ended without a result, if it did.
     pub lost: Option<String>,
+    /// Each build that it made, once it has delivered its result.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tries: Vec<Try>,
 }
 
 /// What a running attempt is doing.

@@ -39,7 +39,7 @@ pub struct Dla {
     pub gpu_fallback: bool,
 }
 
-fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -38,23 +38,6 @@ words! {
 }
 
 impl StandardOption {
-    pub const ALL: [Self; 14] = [
-        Self::Shapes,
-        Self::Profiles,
-        Self::Precision,
-        Self::Workspace,
-        Self::TacticSources,
-        Self::OptimizationLevel,
-        Self::NoTf32,
-        Self::Dla,
-        Self::Compat,
-        Self::VersionCompatible,
-        Self::Plugins,
-        Self::CalibrationCache,
-        Self::CalibrationData,
-        Self::Weights,
-    ];
-
     /// What a user calls it.
     pub fn flag(self) -> String {
         match self {
@@ -170,7 +153,7 @@ impl RecipeInfo {
         let unsupported = |what: String| {
             Problem::new(Code::Unsupported, format!("{} does not honour {what}", title(spec)))
         };
-        let mut asked = StandardOption::ALL.into_iter().filter(|option| option.is_set(spec));
+        let mut asked = StandardOption::ALL.iter().copied().filter(|option| option.is_set(spec));
         if let Some(option) = asked.find(|option| !self.options.contains(option)) {
             let honoured = match join(self.options.iter().map(|option| option.flag()), ", ") {
                 none if none.is_empty() => "none of the standard options".into(),

@@ -75,6 +75,8 @@ macro_rules! words {
         }
 
         impl $type {
+            pub const ALL: &'static [Self] = &[$(Self::$variant),+];
+
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)+
@@ -92,7 +94,7 @@ macro_rules! words {
             type Err = $crate::Problem;
 
             fn from_str(text: &str) -> $crate::Result<Self> {
-                let mut all = [$(Self::$variant),+].into_iter();
+                let mut all = Self::ALL.iter().copied();
                 all.find(|word| word.as_str().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
                     $crate::Problem::input(format!("`{text}` is not a known {}", $noun))
                         .hint(format!("Use one of: {}.", [$($word),+].join(", ")))

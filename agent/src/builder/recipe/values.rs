@@ -96,7 +96,7 @@ pub fn of_job(
     } else {
         values.push(("plan".into(), path(PLAN)));
     }
-    for option in StandardOption::ALL {
+    for &option in StandardOption::ALL {
         if option.is_set(spec) && (step == Step::Build || !is_build_input(option)) {
             values.push((format!("option.{option}"), option_text(option, spec, &path)));
         }

@@ -1,0 +1,163 @@
+//! Builds and verifies until a plan passes, or no open setting is left that could help.
+
+mod watchdog;
+mod workspace;
+
+use std::time::Instant;
+
+use trtfarm_core::check::Check;
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::record::Measurement;
+use trtfarm_core::recovery::{self, Latitude, Step, Try, Tuning};
+use trtfarm_core::spec::Spec;
+use trtfarm_core::version::Flavor;
+use trtfarm_core::{Context, size};
+
+use crate::attempt::Setback;
+use crate::builder::{Built, Job, PLAN, TIMING_CACHE};
+use crate::station::Ability;
+use crate::supervise::Supervisor;
+use crate::toolchain::Interface;
+use crate::{host, verify};
+
+pub struct Recovery<'a> {
+    pub ability: &'a Ability,
+    pub job: Job<'a>,
+    pub check: Option<&'a Check>,
+    /// The path of the submitter's test cases.
+    pub cases: Option<&'a str>,
+    /// The command that lifts a Jetson's watchdog, if the owner has allowed that.
+    pub watchdog_helper: Option<&'a [String]>,
+}
+
+/// A plan that has passed.
+pub struct Made {
+    pub built: Built,
+    pub build_seconds: f64,
+    pub measurement: Option<Measurement>,
+}
+
+impl Recovery<'_> {
+    pub async fn run(&self) -> Result<Made, Setback> {
+        let (journal, latitude) = (self.job.supervisor.journal, self.latitude());
+        let mut next = Some(latitude.first());
+        while let Some(tuning) = next {
+            let number = journal.tries().len() + 1;
+            if number > 1 || tuning != Tuning::default() {
+                journal.note(format_args!("try {number}: with {tuning}"));
+            }
+            let (started, mut step) = (Instant::now(), Step::Build);
+            let result = self.make(tuning, &mut step).await;
+            if let Ok(made) = self.record(tuning, step, started, result)? {
+                return Ok(made);
+            }
+            next = latitude.next(&journal.tries());
+        }
+
+        let tries = journal.tries();
+        let mut diagnosis = recovery::verdict(&tries).expect("the last try failed");
+        let last = tries.last().filter(|last| last.step == Step::Build);
+        if let Some(last) = last {
+            diagnosis = workspace::find(self, &latitude, last.tuning, diagnosis).await?;
+        }
+        if diagnosis.cause == Cause::WatchdogTimeout && self.job.target.l4t.is_some() {
+            diagnosis.hints.extend(watchdog::advice(last.is_some(), self.watchdog_helper));
+        }
+        Err(diagnosis.into())
+    }
+
+    fn latitude(&self) -> Latitude<'_> {
+        let Job { target, spec, supervisor, timing_caches, .. } = self.job;
+        let recipe = self.ability.offer.recipe.as_ref().filter(|recipe| !recipe.exports_onnx);
+        let is_old = target.flavor == Flavor::Classic && !target.tensorrt.at_least(8, 4);
+        Latitude {
+            target,
+            spec,
+            recipe,
+            free_memory: supervisor.gpu.filter(|_| target.is_device()).and_then(host::free_memory),
+            default_workspace: (is_old && recipe.is_none()).then(|| self.job.open_workspace()),
+            limits_tactics: recipe.is_none() && self.ability.interface == Interface::Python,
+            has_timing_caches: recipe.is_none() && !timing_caches.is_empty(),
+            may_lift_watchdog: target.l4t.is_some() && self.watchdog_helper.is_some(),
+        }
+    }
+
+    /// Puts a try on the record. The outer error is trouble that no setting can mend.
+    fn record<T>(
+        &self,
+        tuning: Tuning,
+        step: Step,
+        started: Instant,
+        result: Result<T, Setback>,
+    ) -> Result<Result<T, Diagnosis>, Setback> {
+        let result = match result {
+            Ok(value) => Ok(value),
+            Err(Setback::Failed(diagnosis)) => Err(*diagnosis),
+            Err(trouble) => return Err(trouble),
+        };
+        self.job.supervisor.journal.tried(Try {
+            tuning,
+            step,
+            milliseconds: started.elapsed().as_millis() as u64,
+            diagnosis: result.as_ref().err().cloned(),
+        });
+        Ok(result)
+    }
+
+    /// One build and its verification. `step` is left at the one that it reached.
+    async fn make(&self, tuning: Tuning, step: &mut Step) -> Result<Made, Setback> {
+        let spec = Spec { options: tuning.apply(&self.job.spec.options), ..self.job.spec.clone() };
+        let started = Instant::now();
+        let mut built = self.build(&spec, tuning).await?;
+        let (build_seconds, size) = (started.elapsed().as_secs_f64(), self.job.size_of(PLAN));
+        let journal = self.job.supervisor.journal;
+        journal.note(format_args!("built {} in {build_seconds:.1} s", size::show(size)));
+        if tuning != Tuning::default() {
+            built.settings.insert("retuned".into(), serde_json::json!(tuning));
+        }
+        if tuning.without_timing_cache {
+            built.timing_caches_used = self.job.timing_caches.len();
+        }
+
+        // The plan runs as it will in production: the watchdog is on, and CUDA loads as it likes.
+        let mut measurement = None;
+        if self.job.target.is_device() || self.check.is_some() {
+            *step = Step::Verify;
+            let job = Job { spec: &spec, ..self.job };
+            let (measured, io) =
+                verify::run(self.ability, &job, self.check, self.cases, &built.inputs).await?;
+            (measurement, built.memory.io) = (Some(measured), io.or(built.memory.io));
+        }
+        Ok(Made { built, build_seconds, measurement })
+    }
+
+    /// Builds `spec`, whose options already hold their share of `tuning`.
+    async fn build(&self, spec: &Spec, tuning: Tuning) -> Result<Built, Setback> {
+        for left in [PLAN, TIMING_CACHE].map(|name| self.job.folder.join(name)) {
+            if left.exists() {
+                std::fs::remove_file(left).context("could not clear the last build away")?;
+            }
+        }
+        let job = Job {
+            spec,
+            supervisor: &Supervisor { lazy_loading: tuning.lazy_loading, ..*self.job.supervisor },
+            tactic_memory: tuning.tactic_memory,
+            timing_caches: if tuning.without_timing_cache { &[] } else { self.job.timing_caches },
+            ..self.job
+        };
+        let built = match self.watchdog_helper.filter(|_| tuning.watchdog_lifted) {
+            Some(helper) => {
+                let build = self.ability.builder.build(&job);
+                watchdog::lifted_during(helper, job.supervisor.journal, build).await?
+            }
+            None => self.ability.builder.build(&job).await?,
+        };
+        if job.size_of(PLAN) == 0 {
+            let summary = "the builder reported success and wrote an empty file, or none";
+            return Err(Diagnosis::new(Cause::Unknown, summary)
+                .hint("Its log may say why.")
+                .into());
+        }
+        Ok(built)
+    }
+}

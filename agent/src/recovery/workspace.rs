@@ -1,0 +1,99 @@
+//! Finds a workspace limit that really builds, when the user's own was too small. Every plan that
+//! is built here is thrown away.
+
+use std::time::Instant;
+
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::recovery::{Latitude, Step, Tuning, is_inconclusive};
+use trtfarm_core::size::{self, MIB};
+use trtfarm_core::spec::Spec;
+
+use super::Recovery;
+use crate::attempt::Setback;
+use crate::builder::Built;
+
+/// How many limits are tried between the user's and the widest.
+const NARROWINGS: usize = 3;
+
+/// `diagnosis`, corrected by experiment if the user's limit may be its cause.
+pub async fn find(
+    recovery: &Recovery<'_>,
+    latitude: &Latitude<'_>,
+    tuning: Tuning,
+    diagnosis: Diagnosis,
+) -> Result<Diagnosis, Setback> {
+    let stated = diagnosis.workspace_needed.map(|bytes| bytes.next_multiple_of(MIB));
+    // A figure from the log is that of the first node that fell short, and may not do for the next.
+    let diagnosis = Diagnosis { workspace_needed: None, ..diagnosis };
+    let is_suspect = diagnosis.cause == Cause::InsufficientWorkspace || is_inconclusive(&diagnosis);
+    let Some(limit) = recovery.job.spec.options.workspace.filter(|_| is_suspect) else {
+        return Ok(diagnosis);
+    };
+    let probe = |workspace| probe(recovery, Tuning { workspace, ..tuning });
+    if let Some(stated) = stated.filter(|stated| *stated > limit)
+        && probe(Some(stated)).await?.is_ok()
+    {
+        return Ok(proven(diagnosis, limit, Some(stated)));
+    }
+
+    let widest = latitude.widest_workspace();
+    let built = match probe(widest).await? {
+        Ok(built) => built,
+        Err(other) if other.cause == Cause::Timeout => {
+            return Ok(diagnosis.hint("The time limit ended the search for a workspace that does."));
+        }
+        Err(other) => {
+            let limit = size::show(limit);
+            return Ok(other.hint(format!("It fails with more workspace than your {limit} too.")));
+        }
+    };
+    // Scratch space is part of a plan's activation memory, so that much is usually enough.
+    let too_small = limit.max(stated.unwrap_or(0));
+    let (first, factor) = match built.memory.activations.filter(|bytes| *bytes > too_small) {
+        Some(bytes) => (bytes, 2),
+        None => (too_small.max(MIB).saturating_mul(4), 4),
+    };
+    let sizes = std::iter::successors(Some(first.next_multiple_of(MIB)), |n| n.checked_mul(factor));
+    for bytes in sizes.take(NARROWINGS).filter(|bytes| widest.is_none_or(|widest| *bytes < widest))
+    {
+        if probe(Some(bytes)).await?.is_ok() {
+            return Ok(proven(diagnosis, limit, Some(bytes)));
+        }
+    }
+    let in_force = built.settings.get("workspace").and_then(serde_json::Value::as_u64);
+    Ok(proven(diagnosis, limit, widest.or(in_force)))
+}
+
+/// Builds with the workspace of `tuning` in place of the user's.
+async fn probe(
+    recovery: &Recovery<'_>,
+    tuning: Tuning,
+) -> Result<Result<Built, Diagnosis>, Setback> {
+    let mut spec: Spec = recovery.job.spec.clone();
+    spec.options.workspace = None;
+    spec.options = tuning.apply(&spec.options);
+    let limit = tuning.workspace.map_or("no limit".to_owned(), size::show);
+    recovery.job.supervisor.journal.note(format_args!(
+        "probe: would it build with {limit} for a workspace? This plan will not be kept"
+    ));
+    let started = Instant::now();
+    let result = recovery.build(&spec, tuning).await;
+    recovery.record(tuning, Step::Probe, started, result)
+}
+
+fn proven(diagnosis: Diagnosis, limit: u64, needed: Option<u64>) -> Diagnosis {
+    let hint = match needed {
+        Some(bytes) => format!(
+            "It builds with --workspace {}MiB. The limit that you set was kept.",
+            bytes.div_ceil(MIB)
+        ),
+        None => "It builds if you leave --workspace out.".to_owned(),
+    };
+    Diagnosis {
+        cause: Cause::InsufficientWorkspace,
+        summary: format!("the workspace limit of {} is too small", size::show(limit)),
+        hints: vec![hint],
+        workspace_needed: needed,
+        ..diagnosis
+    }
+}

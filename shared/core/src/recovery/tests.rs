@@ -1,0 +1,123 @@
+use super::*;
+use crate::fixtures::{ahead_of_time, device, spec};
+use crate::size::GIB;
+
+fn latitude<'a>(target: &'a Target, spec: &'a Spec) -> Latitude<'a> {
+    Latitude {
+        target,
+        spec,
+        recipe: None,
+        free_memory: target.memory_gib.map(|gib| gib * GIB),
+        default_workspace: (!target.tensorrt.at_least(8, 4) && target.is_device()).then_some(GIB),
+        limits_tactics: true,
+        has_timing_caches: false,
+        may_lift_watchdog: false,
+    }
+}
+
+/// Every try of a job whose nth build fails with the nth cause, and later ones with the last.
+fn tries(latitude: &Latitude<'_>, step: Step, causes: &[Cause]) -> Vec<Try> {
+    let (mut tries, mut next) = (Vec::new(), Some(latitude.first()));
+    while let Some(tuning) = next {
+        let cause = causes[tries.len().min(causes.len() - 1)];
+        let diagnosis = Some(Diagnosis::new(cause, cause.as_str()));
+        tries.push(Try { tuning, step, milliseconds: 0, diagnosis });
+        next = latitude.next(&tries);
+    }
+    tries
+}
+
+fn tunings(latitude: &Latitude<'_>, causes: &[Cause]) -> Vec<String> {
+    tries(latitude, Step::Build, causes).iter().map(|one| one.tuning.to_string()).collect()
+}
+
+#[test]
+fn running_out_of_memory_gives_up_one_thing_after_another() {
+    let (target, spec) = (device("T4", 16, "8.6.1.6"), spec());
+    let lean = "no cuDNN or cuBLAS, lazy loading";
+    let leaner = format!("{lean}, a workspace of 4.0 GiB, 8.0 GiB for timing tactics");
+    assert_eq!(
+        tunings(&latitude(&target, &spec), &[Cause::OutOfDeviceMemory]),
+        ["the settings asked for", lean, &leaner, &format!("{leaner}, optimisation level 1")]
+    );
+}
+
+#[test]
+fn nothing_is_retried_where_no_change_can_help() {
+    let (classic, rtx, spec) =
+        (device("T4", 16, "10.3.0.26"), ahead_of_time("8.6", "1.7.1.116"), spec());
+    for cause in Cause::ALL {
+        assert_eq!(tunings(&latitude(&rtx, &spec), &[*cause]).len(), 1, "{cause}");
+        let retried = tunings(&latitude(&classic, &spec), &[*cause]).len() > 1;
+        assert_eq!(retried, is_exhaustion(&Diagnosis::new(*cause, "")), "{cause}");
+        assert_eq!(tries(&latitude(&classic, &spec), Step::Verify, &[*cause]).len(), 1);
+    }
+}
+
+#[test]
+fn what_the_user_set_is_never_moved() {
+    let mut spec = spec();
+    spec.options.workspace = Some(64 * MIB);
+    spec.options.optimization_level = Some(5);
+    spec.options.tactic_sources = LIBRARIES.map(|source| (source, true)).into();
+    for version in ["8.0.1.6", "8.6.1.6", "10.3.0.26"] {
+        let target = device("A16-1Q", 1, version);
+        for cause in Cause::ALL {
+            for one in tries(&latitude(&target, &spec), Step::Build, &[*cause]) {
+                assert_eq!(one.tuning.apply(&spec.options), spec.options);
+                assert!(one.tuning.workspace.is_none() && !one.tuning.without_libraries);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_small_device_starts_frugally_and_is_given_room_when_a_node_needs_it() {
+    let (target, spec) = (device("A16-1Q", 1, "8.5.3.1"), spec());
+    let frugal = "no cuDNN or cuBLAS, lazy loading";
+    assert_eq!(
+        tunings(&latitude(&target, &spec), &[Cause::InsufficientWorkspace]),
+        [&format!("{frugal}, a workspace of 256.0 MiB"), frugal]
+    );
+}
+
+#[test]
+fn a_recipe_keeps_cudnn_until_it_fails_and_is_handed_only_what_it_honours() {
+    let (target, spec) = (device("A16-1Q", 1, "8.0.1.6"), spec());
+    let mut recipe = RecipeInfo::default();
+    let run = |recipe: &RecipeInfo| {
+        let latitude = Latitude { recipe: Some(recipe), ..latitude(&target, &spec) };
+        let tries = tries(&latitude, Step::Verify, &[Cause::LibraryAllocFailed]);
+        tries.iter().map(|one| one.tuning.without_libraries).collect::<Vec<_>>()
+    };
+    assert_eq!(run(&recipe), [false]);
+    recipe.options.insert(StandardOption::TacticSources);
+    assert_eq!(run(&recipe), [false, true]);
+}
+
+#[test]
+fn the_watchdog_is_lifted_only_for_a_build_and_only_if_allowed() {
+    let (target, spec) = (device("T4", 16, "8.2.1.8"), spec());
+    let plain = latitude(&target, &spec);
+    let allowed = Latitude { may_lift_watchdog: true, ..plain };
+    assert_eq!(tunings(&plain, &[Cause::WatchdogTimeout]).len(), 1);
+    assert_eq!(tunings(&allowed, &[Cause::WatchdogTimeout])[1..], ["the watchdog lifted"]);
+    assert_eq!(tries(&allowed, Step::Verify, &[Cause::WatchdogTimeout]).len(), 1);
+}
+
+#[test]
+fn a_crash_with_a_timing_cache_is_tried_without_it() {
+    let (target, spec) = (device("T4", 16, "10.3.0.26"), spec());
+    let cached = Latitude { has_timing_caches: true, ..latitude(&target, &spec) };
+    assert_eq!(tunings(&cached, &[Cause::Unknown])[1..], ["no timing cache"]);
+}
+
+#[test]
+fn a_failure_that_the_farms_own_thrift_caused_is_not_the_verdict() {
+    let (target, spec) = (device("T4", 16, "10.3.0.26"), spec());
+    let causes = [Cause::OutOfDeviceMemory, Cause::InsufficientWorkspace];
+    let tries = tries(&latitude(&target, &spec), Step::Build, &causes);
+    let verdict = verdict(&tries).unwrap();
+    assert_eq!((tries.len(), verdict.cause), (2, Cause::OutOfDeviceMemory));
+    assert!(verdict.hints[0].contains("it failed too: insufficient_workspace"), "{verdict:?}");
+}
