@@ -18,11 +18,13 @@ const POLL_SECONDS: u64 = 2;
 /// Updates `builds` in place, so that they hold the latest state even if this is dropped.
 pub async fn until_finished(client: &Client, ui: &Ui, builds: &mut [Build]) -> Result<()> {
     let unfinished = builds.iter_mut().filter(|build| !build.status.is_finished());
-    try_join_all(unfinished.map(|build| follow(client, ui, build))).await.map(drop)
+    let one = async |build: &mut Build| follow(client, ui, &build.target.to_string(), build).await;
+    try_join_all(unfinished.map(one)).await.map(drop)
 }
 
-async fn follow(client: &Client, ui: &Ui, build: &mut Build) -> Result<()> {
-    let meter = ui.meter(&build.target.to_string());
+/// The same for one build, whose line starts with `label`.
+pub async fn follow(client: &Client, ui: &Ui, label: &str, build: &mut Build) -> Result<()> {
+    let meter = ui.meter(label);
     let (mut attempts, mut since) = (0, Instant::now());
     while !build.status.is_finished() {
         for attempt in
@@ -43,7 +45,8 @@ async fn follow(client: &Client, ui: &Ui, build: &mut Build) -> Result<()> {
             }
             answer => answer?,
         };
-        *build = Build { name: build.name.clone(), shared: build.shared, ..latest };
+        let batch_search = build.batch_search.take().or(latest.batch_search);
+        *build = Build { name: build.name.clone(), shared: build.shared, batch_search, ..latest };
     }
     Ok(())
 }

@@ -25,7 +25,16 @@ pub struct Build {
     #[command(flatten)]
     pub collect: Collect,
     #[command(flatten)]
+    pub how: How,
+}
+
+/// All that decides what is built for a target, and what it must pass.
+#[derive(Args, Default)]
+pub struct How {
+    #[command(flatten)]
     pub tuning: Tuning,
+    #[command(flatten)]
+    pub search: Search,
     #[command(flatten)]
     pub verify: Verify,
     #[command(flatten)]
@@ -65,7 +74,7 @@ pub struct Placement {
 }
 
 /// What `build` and `wait` share.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Collect {
     /// Write the plans into this folder
     #[arg(long, short, value_name = "DIR")]
@@ -130,6 +139,21 @@ pub struct Tuning {
 }
 
 #[derive(Args, Default)]
+#[command(next_help_heading = "The largest batch")]
+pub struct Search {
+    /// Find the largest batch that builds, fits the budget and, on a device, runs
+    #[arg(long, value_name = "auto", value_parser = auto, conflicts_with_all = ["profile", "no_wait"])]
+    pub max_batch: Option<()>,
+    /// The budget for the plan's weights, activations and buffers [default: what the GPU has free,
+    /// less the CUDA context]
+    #[arg(long, value_name = "SIZE", value_parser = size::parse, requires = "max_batch")]
+    pub memory: Option<u64>,
+    /// The named axis, or the recipe's parameter, to search [default: each input's first axis]
+    #[arg(long, value_name = "NAME", requires = "max_batch")]
+    pub batch_dim: Option<String>,
+}
+
+#[derive(Args, Default)]
 #[command(next_help_heading = "Verification")]
 pub struct Verify {
     /// The least that will do: built, ran or matched [default: the most that can be had]
@@ -155,6 +179,14 @@ pub struct Recipe {
     /// One of its further input files; repeatable
     #[arg(long, value_name = "NAME=FILE", requires = "recipe", value_parser = pair)]
     pub file: Vec<(String, String)>,
+}
+
+fn auto(text: &str) -> Result<()> {
+    if text.trim().eq_ignore_ascii_case("auto") {
+        return Ok(());
+    }
+    Err(Problem::input(format!("--max-batch takes `auto`, not `{text}`"))
+        .hint("To set the batch yourself, give a range: --dim batch=1..8."))
 }
 
 fn profile(text: &str) -> Result<Vec<Named<Shape>>> {

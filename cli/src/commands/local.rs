@@ -148,11 +148,11 @@ impl LocalAgent {
     }
 
     /// Builds for as long as `waiting` lasts.
-    pub async fn work_during(&self, waiting: impl Future<Output = Result<()>>) -> Result<()> {
+    pub async fn work_during<T>(&self, waiting: impl Future<Output = Result<T>>) -> Result<T> {
         let never = Stop::default();
         tokio::select! {
             result = waiting => result,
-            result = self.0.work(&never) => result,
+            Err(problem) = self.0.work(&never) => Err(problem),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `trtfarm wait`, which is also the second half of `build`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use serde::Serialize;
@@ -39,6 +40,16 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Wait) -> R
     conclude(context, signals, &client, builds, &args.collect, waited).await
 }
 
+pub async fn within<T>(
+    limit: Option<Duration>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let limit = limit.unwrap_or(Duration::MAX);
+    tokio::time::timeout(limit, work).await.map_err(|_| {
+        Problem::new(Code::TimedOut, format!("still not done after {}", time::span(limit)))
+    })?
+}
+
 /// Waits until every build has ended, the time is up, or the user has had enough.
 pub async fn follow(
     context: &Context<'_>,
@@ -47,14 +58,7 @@ pub async fn follow(
     builds: &mut [Build],
     collect: &Collect,
 ) -> Result<()> {
-    let limit = collect.timeout.unwrap_or(std::time::Duration::MAX);
-    let watching = async {
-        let watched =
-            tokio::time::timeout(limit, watch::until_finished(client, context.ui, builds)).await;
-        watched.map_err(|_| {
-            Problem::new(Code::TimedOut, format!("still not done after {}", time::span(limit)))
-        })?
-    };
+    let watching = within(collect.timeout, watch::until_finished(client, context.ui, builds));
     let result = signals.unless_stopped(watching).await;
     result.map_err(|problem| {
         let jobs = join(

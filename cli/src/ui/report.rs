@@ -1,7 +1,10 @@
 //! Builds, targets and times as text.
 
+use serde::Deserialize;
 use trtfarm_core::api::Build;
+use trtfarm_core::batch::{BatchSearch, BatchTrial, Limit};
 use trtfarm_core::job::Status;
+use trtfarm_core::recovery::Tuning;
 use trtfarm_core::target::Target;
 use trtfarm_core::{Timestamp, size, time};
 
@@ -56,7 +59,54 @@ pub fn builds(builds: &[Build]) -> String {
             })),
         ]
     };
+    let notes = builds.iter().flat_map(|build| {
+        let notes = [build.batch_search.as_ref().and_then(largest_batch), retuned(build)];
+        notes
+            .into_iter()
+            .flatten()
+            .map(|note| format!("{} for {}: {note}\n", build.name, build.target))
+    });
     table(["JOB", "TARGET", "STATUS", "VERIFICATION", "SIZE", "PLAN"], builds.iter().map(row))
+        + &notes.collect::<String>()
+}
+
+fn retuned(build: &Build) -> Option<String> {
+    let tuning = Tuning::deserialize(build.settings.as_ref()?.get("retuned")?).ok()?;
+    Some(format!("built with {tuning}"))
+}
+
+fn largest_batch(search: &BatchSearch) -> Option<String> {
+    let batch = search.max_batch?;
+    let next = search.trials.iter().find(|trial| trial.batch == batch + 1);
+    let why = match (search.limit?, next) {
+        (Limit::Elements, _) => {
+            "the next has a tensor of 2^31 elements, past TensorRT's limit".into()
+        }
+        (_, Some(next)) => trial(next, search.budget_bytes),
+        (_, None) => "the recipe's parameter goes no higher".into(),
+    };
+    Some(format!("the largest batch is {batch}; {why}"))
+}
+
+/// What one trial of a batch search showed.
+pub fn trial(trial: &BatchTrial, budget: u64) -> String {
+    let what = match (trial.fits, trial.memory, trial.cause) {
+        (true, Some(bytes), _) => {
+            format!("fits, in {} of {}", size::show(bytes), size::show(budget))
+        }
+        (true, None, _) => "fits".into(),
+        (false, _, Some(cause)) => format!("fails ({cause})"),
+        (false, Some(bytes), None) if bytes > budget => {
+            format!(
+                "takes {} more than the budget of {}",
+                size::show(bytes - budget),
+                size::show(budget)
+            )
+        }
+        (false, Some(_), None) => "is too large for TensorRT to count its memory".into(),
+        (false, None, None) => "does not fit".into(),
+    };
+    format!("batch {} {what}", trial.batch)
 }
 
 /// Says why a build has no plan, if it failed or was cancelled.

@@ -4,6 +4,7 @@ mod agents;
 mod builds;
 mod extract;
 mod files;
+mod memory;
 mod plans;
 mod tokens;
 
@@ -46,6 +47,7 @@ fn all_routes() -> Routes {
         .merge(agents::routes())
         .merge(builds::routes())
         .merge(files::routes())
+        .merge(memory::routes())
         .merge(plans::routes())
         .merge(tokens::routes())
 }

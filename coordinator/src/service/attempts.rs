@@ -93,6 +93,7 @@ impl Coordinator {
             slot: note(&claim.slot.name),
             started: now(),
             lost: None,
+            tries: Vec::new(),
         };
         let Some(job) =
             self.board.apply(&job.target, &job.id, &Event::Claim(attempt.clone())).await?

@@ -86,7 +86,8 @@ impl Coordinator {
             }
         }
         let succeeded = built.len() == request.builds.len();
-        let revision = if succeeded { self.move_tag(request, &built).await? } else { None };
+        let moves_tag = succeeded && !request.trial;
+        let revision = if moves_tag { self.move_tag(request, &built).await? } else { None };
         self.store
             .end_request(
                 request,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use trtfarm_core::api::{AgentStatus, TargetStatus, Welcome};
-use trtfarm_core::fleet::{AgentInfo, Offer, Presence};
+use trtfarm_core::fleet::{AgentInfo, Offer, Presence, Slot};
 use trtfarm_core::id::AgentId;
 use trtfarm_core::job::Job;
 use trtfarm_core::target::Target;
@@ -79,6 +79,24 @@ impl Coordinator {
             }
         };
         Ok(targets.into_iter().map(status).collect())
+    }
+
+    /// The bytes free on the fullest GPU of a device target, among those online if any is.
+    pub(super) fn free_memory(&self, target: &Target) -> Option<u64> {
+        let (contents, now) = (self.mirror().contents(), now());
+        let serves =
+            |slot: &&Slot| slot.offers.iter().any(|offer| offer.target.id() == target.id());
+        let free = |agent: &Presence| {
+            let least =
+                agent.info.slots.iter().filter(serves).filter_map(|slot| slot.free_memory).min();
+            Some((!agent.is_online(now), least?))
+        };
+        contents
+            .agents()
+            .filter_map(free)
+            .min()
+            .map(|(_, free)| free)
+            .filter(|_| target.is_device())
     }
 
     pub fn agents(&self) -> Vec<AgentStatus> {

@@ -5,6 +5,7 @@ mod attempts;
 mod ending;
 mod fleet;
 mod logs;
+mod memory;
 mod reconcile;
 mod releases;
 mod results;

@@ -17,10 +17,10 @@ impl Coordinator {
         let record = self.record(job).await?;
         let ended = self.store.outcome(job).await?.map(|outcome| outcome.ending);
         match (report, ended) {
-            (Report::Built { product, measurement, timing }, None) => {
+            (Report::Built { product, measurement, timing, tries }, None) => {
                 let manifest = self.publish(&record, *product, measurement).await?;
                 self.update_timing(&record, timing).await?;
-                self.succeed(&record, manifest, attempt).await
+                self.succeed(&record, manifest, &Attempt { tries, ..attempt.clone() }).await
             }
             (Report::Verified { measurement }, None) => {
                 let (existing, _) = self.starting_point(&record).await?;
@@ -34,7 +34,8 @@ impl Coordinator {
             (Report::Built { product, measurement, .. }, Some(Ending::Failed { .. })) => {
                 self.publish(&record, *product, measurement).await.map(drop)
             }
-            (Report::Failed { diagnosis }, None) => {
+            (Report::Failed { diagnosis, tries }, None) => {
+                let attempt = &Attempt { tries, ..attempt.clone() };
                 let holder = self
                     .board
                     .job(&record)
@@ -143,6 +144,9 @@ impl Coordinator {
                 .await?;
         }
         self.store.put_manifest(&manifest, &signed).await?;
+        if let Some(graph) = manifest.product.graph {
+            self.store.note_graph(namespace, graph, record.target.id(), digest).await?;
+        }
         self.store.fill_generation(namespace, record.key, record.generation, digest).await
     }
 }

@@ -74,7 +74,13 @@ impl Coordinator {
             ..blank(record)
         };
         match outcome.ending {
-            Ending::Succeeded { manifest } => self.with_plan(build, manifest).await,
+            Ending::Succeeded { manifest } => {
+                let (build, batch_search) = tokio::try_join!(
+                    self.with_plan(build, manifest),
+                    self.store.search_won_by(&record.id)
+                )?;
+                Ok(Build { batch_search, ..build })
+            }
             Ending::Failed { diagnosis } => Ok(Build { diagnosis: Some(diagnosis), ..build }),
             Ending::Cancelled => Ok(build),
         }
@@ -101,6 +107,7 @@ impl Coordinator {
                 .map(|check| Measurement { device: Some(check.device), ..check.measurement }),
             build_memory: Some(manifest.product.build_memory),
             memory: Some(manifest.product.memory),
+            settings: Some(manifest.product.settings),
             finished: build.finished.or(Some(manifest.created)),
             ..build
         })
@@ -129,6 +136,8 @@ fn blank(record: &JobRecord) -> Build {
         measured: None,
         memory: None,
         build_memory: None,
+        settings: None,
+        batch_search: None,
         diagnosis: None,
         waiting: None,
         progress: None,

@@ -1,7 +1,9 @@
 //! Accepting a request: each target is a cache hit, joins a job, or starts one.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
-use trtfarm_core::api::{Build, Lookup, Submission};
+use trtfarm_core::api::{Build, Lookup, Prospect, Submission};
 use trtfarm_core::check::{Check, run_key};
 use trtfarm_core::fleet::Offer;
 use trtfarm_core::id::JobId;
@@ -28,17 +30,17 @@ struct Answer {
 impl Coordinator {
     pub async fn submit(&self, caller: &Caller, submission: &Submission) -> Result<Vec<Build>> {
         let id = new_serial();
-        let Submission { name, tag, spec, check, .. } = submission;
+        let Submission { name, tag, spec, .. } = submission;
         let offers = self.offers_for(submission).await?;
-        check.as_ref().map(Check::validate).transpose()?;
-        for file in spec
-            .sources
-            .iter()
-            .map(|source| source.file)
-            .chain(check.as_ref().and_then(|check| check.cases))
-        {
-            self.require_file(&name.namespace, file).await?;
+        let mut files = BTreeSet::new();
+        for Offer { target, .. } in &offers {
+            let check = submission.check_for(target);
+            check.map(Check::validate).transpose()?;
+            files.extend(submission.spec_for(target).sources.iter().map(|source| source.file));
+            files.extend(check.and_then(|check| check.cases));
         }
+        try_join_all(files.into_iter().map(|file| self.require_file(&name.namespace, file)))
+            .await?;
 
         let answers =
             try_join_all(offers.iter().map(|offer| self.answer(submission, offer))).await?;
@@ -55,6 +57,7 @@ impl Coordinator {
             spec: spec_digest(spec),
             builds: answers.iter().map(requested).collect(),
             submitter: caller.token_id.clone(),
+            trial: submission.trial,
         };
         self.store.open_request(&request).await?;
 
@@ -81,17 +84,17 @@ impl Coordinator {
 
     /// The targets for which a request would need work. Nothing need have been uploaded.
     pub async fn look_up(&self, submission: &Submission) -> Result<Lookup> {
-        let (namespace, mut missing) = (&submission.name.namespace, Vec::new());
-        for Offer { target, builder, .. } in self.offers_for(submission).await? {
-            let hit =
-                self.store.hit(namespace, build_key(&submission.spec, &target, &builder)).await?;
-            match hit.filter(|_| !submission.rebuild) {
+        let (namespace, mut missing, mut targets) = (&submission.name.namespace, vec![], vec![]);
+        for Offer { target, builder, recipe, .. } in self.offers_for(submission).await? {
+            let key = build_key(submission.spec_for(&target), &target, &builder);
+            match self.store.hit(namespace, key).await?.filter(|_| !submission.rebuilds(&target)) {
                 Some((_, manifest))
                     if self.passes(namespace, manifest, submission.check_for(&target)).await? => {}
-                _ => missing.push(target),
+                _ => missing.push(target.clone()),
             }
+            targets.push(Prospect { key, free_memory: self.free_memory(&target), recipe, target });
         }
-        Ok(Lookup { missing })
+        Ok(Lookup { missing, targets })
     }
 
     /// Whether some verification of `manifest` meets `check`.
@@ -119,9 +122,17 @@ impl Coordinator {
         let offers = self.offers().await?;
         let targets =
             Selector::resolve(&submission.targets, &super::fleet::distinct_targets(&offers))?;
+        let is_stray = |id| targets.iter().all(|target| target.id() != id);
+        if let Some(stray) = submission.variations.iter().find(|one| is_stray(&one.target)) {
+            return Err(Problem::input(format!(
+                "{} has a variation, and is not among the targets",
+                stray.target
+            )));
+        }
         let choose = |target| {
-            dispatch::offer_for(&submission.spec, submission.check_for(target), target, &offers)
-                .cloned()
+            let spec = submission.spec_for(target);
+            spec.validate()?;
+            dispatch::offer_for(spec, submission.check_for(target), target, &offers).cloned()
         };
         targets.iter().map(choose).collect()
     }
@@ -132,7 +143,8 @@ impl Coordinator {
         Offer { target, builder, .. }: &Offer,
     ) -> Result<Answer> {
         let namespace = &submission.name.namespace;
-        let key = build_key(&submission.spec, target, builder);
+        let (spec, rebuild) = (submission.spec_for(target), submission.rebuilds(target));
+        let key = build_key(spec, target, builder);
         // A job fills its key before it ends. Reading in the other order could miss both.
         let check = submission.check_for(target);
         let latest = self.store.latest_run(namespace, run_key(key, check)).await?;
@@ -141,7 +153,7 @@ impl Coordinator {
             _ => None,
         };
         let hit = self.store.hit(namespace, key).await?;
-        if let Some((_, digest)) = hit.filter(|_| !submission.rebuild)
+        if let Some((_, digest)) = hit.filter(|_| !rebuild)
             && self.passes(namespace, digest, check).await?
         {
             let job = self.record(&self.store.manifest(namespace, digest).await?.job).await?;
@@ -153,10 +165,10 @@ impl Coordinator {
             format: Format::default(),
             id: id.clone(),
             key,
-            generation: hit.map_or(1, |(generation, _)| generation + u64::from(submission.rebuild)),
+            generation: hit.map_or(1, |(generation, _)| generation + u64::from(rebuild)),
             check: check.cloned(),
             name: submission.name.clone(),
-            spec: submission.spec.clone(),
+            spec: spec.clone(),
             target: target.clone(),
             builder: builder.clone(),
             priority: submission.priority,

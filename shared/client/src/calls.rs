@@ -4,16 +4,17 @@ use std::fmt::Display;
 
 use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use trtfarm_core::Result;
 use trtfarm_core::api::{
     Agents, Assignment, Build, Builds, Claim, Directive, IssuedToken, Jobs, LogPage, Lookup,
-    NewToken, Plans, Release, Report, Submission, Targets, Tokens, Welcome,
+    Measurements, NewToken, Plans, Release, Report, Submission, Targets, Tokens, Welcome,
 };
+use trtfarm_core::batch::BatchSearch;
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::{AgentId, JobId};
-use trtfarm_core::name::{Name, Reference};
+use trtfarm_core::name::{Name, Namespace, Reference};
 use trtfarm_core::token::TokenRecord;
 use trtfarm_core::wire::Frame;
+use trtfarm_core::{Digest, Result};
 
 use crate::{Body, Client};
 
@@ -41,6 +42,28 @@ impl Client {
 
     pub async fn look_up(&self, submission: &Submission) -> Result<Lookup> {
         self.json(Method::POST, "/v1/lookups", Body::json(submission)).await
+    }
+
+    pub async fn batch_search(
+        &self,
+        namespace: &Namespace,
+        id: Digest,
+    ) -> Result<Option<BatchSearch>> {
+        self.get(&format!("/v1/namespaces/{namespace}/searches/{id}")).await
+    }
+
+    pub async fn keep_batch_search(
+        &self,
+        namespace: &Namespace,
+        id: Digest,
+        search: &BatchSearch,
+    ) -> Result<()> {
+        let path = format!("/v1/namespaces/{namespace}/searches/{id}");
+        self.call(Method::PUT, &path, Body::json(search)).await.map(drop)
+    }
+
+    pub async fn measurements(&self, namespace: &Namespace, graph: Digest) -> Result<Measurements> {
+        self.get(&format!("/v1/namespaces/{namespace}/graphs/{graph}")).await
     }
 
     /// A job's state, once it changes or `wait` seconds have passed.

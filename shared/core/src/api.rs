@@ -1,8 +1,11 @@
 //! The bodies of the HTTP API. The CLI's `--json` prints the same types.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::batch::BatchSearch;
 use crate::check::Check;
 use crate::diagnosis::Diagnosis;
 use crate::file::Blob;
@@ -10,11 +13,13 @@ use crate::fleet::{BuilderId, Slot};
 use crate::id::{AgentId, JobId};
 use crate::job::{Attempt, Priority, Progress, Status};
 use crate::name::{Name, Tag};
+use crate::recipe::RecipeInfo;
 use crate::record::{Level, Measurement, PeakMemory, PlanMemory, Product};
+use crate::recovery::Try;
 use crate::selector::Selector;
 use crate::signing::{PublicKey, Signed};
-use crate::spec::Spec;
-use crate::target::Target;
+use crate::spec::{Options, Spec};
+use crate::target::{Target, TargetId};
 use crate::token::{TokenRecord, TokenRole};
 use crate::waiting::Waiting;
 use crate::{Digest, Problem, Timestamp};
@@ -58,11 +63,43 @@ pub struct Submission {
     pub priority: Priority,
     /// Fail a build that runs longer than this.
     pub time_limit_seconds: Option<u64>,
+    /// Targets that are built otherwise. For the tag, their plans count as those of `spec`.
+    #[serde(default)]
+    pub variations: Vec<Variation>,
+    /// Whether it is an experiment, which moves no tag.
+    #[serde(default)]
+    pub trial: bool,
+}
+
+/// What one of a request's targets gets in place of its `spec`, `check` and `rebuild`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Variation {
+    pub target: TargetId,
+    pub spec: Spec,
+    pub check: Option<Check>,
+    #[serde(default)]
+    pub rebuild: bool,
 }
 
 impl Submission {
+    pub fn spec_for(&self, target: &Target) -> &Spec {
+        self.variation(target).map_or(&self.spec, |variation| &variation.spec)
+    }
+
     pub fn check_for(&self, target: &Target) -> Option<&Check> {
-        self.check.as_ref().filter(|_| target.is_device() || self.check_ahead_of_time)
+        match self.variation(target) {
+            Some(variation) => variation.check.as_ref(),
+            None => self.check.as_ref().filter(|_| target.is_device() || self.check_ahead_of_time),
+        }
+    }
+
+    pub fn rebuilds(&self, target: &Target) -> bool {
+        self.variation(target).map_or(self.rebuild, |variation| variation.rebuild)
+    }
+
+    fn variation(&self, target: &Target) -> Option<&Variation> {
+        self.variations.iter().find(|variation| variation.target == *target.id())
     }
 }
 
@@ -71,6 +108,35 @@ impl Submission {
 pub struct Lookup {
     /// The targets whose plan is not stored, or lacks the check.
     pub missing: Vec<Target>,
+    pub targets: Vec<Prospect>,
+}
+
+/// What a request would meet on one target.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Prospect {
+    pub target: Target,
+    pub key: Digest,
+    /// The bytes free on the fullest of its GPUs, when each was last idle.
+    pub free_memory: Option<u64>,
+    /// Set if the builder is a recipe.
+    pub recipe: Option<RecipeInfo>,
+}
+
+/// The memory of one plan that the farm has built.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Measured {
+    pub job: JobId,
+    pub target: Target,
+    pub options: Options,
+    pub memory: PlanMemory,
+    /// The most that a process held on the GPU while it ran the plan.
+    pub run_memory: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Measurements {
+    /// Newest first.
+    pub measurements: Vec<Measured>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -102,6 +168,10 @@ pub struct Build {
     pub measured: Option<Measurement>,
     pub memory: Option<PlanMemory>,
     pub build_memory: Option<PeakMemory>,
+    /// The builder settings really used. `retuned` has those that the farm chose.
+    pub settings: Option<BTreeMap<String, serde_json::Value>>,
+    /// The search for a batch that led to it.
+    pub batch_search: Option<BatchSearch>,
     pub diagnosis: Option<Diagnosis>,
     /// Why it is queued.
     pub waiting: Option<Waiting>,
@@ -261,11 +331,17 @@ pub enum Report {
         measurement: Option<Measurement>,
         #[serde(default)]
         timing: TimingUpdate,
+        #[serde(default)]
+        tries: Vec<Try>,
     },
     /// An existing plan passed the check.
     Verified { measurement: Measurement },
     /// The build failed, and would fail again.
-    Failed { diagnosis: Diagnosis },
+    Failed {
+        diagnosis: Diagnosis,
+        #[serde(default)]
+        tries: Vec<Try>,
+    },
     /// This agent cannot finish, and another attempt may.
     Abandoned { why: String },
 }

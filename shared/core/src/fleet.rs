@@ -98,6 +98,9 @@ impl Offer {
 pub struct Slot {
     /// Unique within its agent.
     pub name: String,
+    /// The bytes free on its GPU when it last had no job.
+    #[serde(default)]
+    pub free_memory: Option<u64>,
     pub offers: Vec<Offer>,
 }
 

@@ -4,6 +4,7 @@
 pub mod text;
 
 pub mod api;
+pub mod batch;
 pub mod check;
 pub mod choose;
 pub mod diagnosis;
@@ -24,6 +25,7 @@ pub mod precision;
 pub mod problem;
 pub mod recipe;
 pub mod record;
+pub mod recovery;
 pub mod selector;
 pub mod shape;
 pub mod signing;

@@ -82,6 +82,9 @@ pub struct Request {
     pub builds: Vec<RequestedBuild>,
     /// The id of the token that submitted it.
     pub submitter: Option<String>,
+    /// Whether it is an experiment, which moves no tag.
+    #[serde(default)]
+    pub trial: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -214,6 +217,9 @@ pub struct Product {
     /// The builder settings really used, those that the user left open included.
     pub settings: BTreeMap<String, serde_json::Value>,
     pub memory: PlanMemory,
+    /// Identifies the ONNX graph apart from the values of its weights.
+    #[serde(default)]
+    pub graph: Option<Digest>,
     pub build_seconds: f64,
     pub build_memory: PeakMemory,
 }
@@ -304,27 +310,6 @@ pub struct TimingCache {
     pub format: Format,
     pub file: Blob,
     pub created: Timestamp,
-}
-
-/// A search for the largest batch within a budget. Its trials are ordinary builds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BatchSearch {
-    pub format: Format,
-    /// The build key of the request with its batch set to 1.
-    pub key: Digest,
-    /// The named axis searched; otherwise the first of each input.
-    pub axis: Option<String>,
-    pub budget_bytes: u64,
-    pub max_batch: Option<u64>,
-    pub trials: Vec<BatchTrial>,
-    pub created: Timestamp,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BatchTrial {
-    pub batch: u64,
-    pub fits: bool,
-    pub job: JobId,
 }
 
 #[cfg(test)]

@@ -83,6 +83,7 @@ mod tests {
             spec: Digest::of(model),
             builds: vec![],
             submitter: None,
+            trial: false,
         };
         advance(current, &request, &set(plans), pending, at(99))
     }

@@ -116,7 +116,8 @@ mod tests {
     use crate::job::Event;
 
     fn agent(target: &Target, seen: u64) -> Presence {
-        let slots = vec![Slot { name: attempt(1).slot, offers: vec![offer(target)] }];
+        let slots =
+            vec![Slot { name: attempt(1).slot, free_memory: None, offers: vec![offer(target)] }];
         let info = AgentInfo { name: "bench".into(), version: "1".into(), slots };
         Presence { id: attempt(1).agent, info, last_seen: at(seen), online_until: at(seen) + LEASE }
     }

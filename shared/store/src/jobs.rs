@@ -12,7 +12,7 @@ use trtfarm_core::{Digest, Result};
 use crate::Store;
 use crate::objects::{lost, numbered};
 
-fn job_folder(JobId { namespace, serial }: &JobId) -> String {
+pub(crate) fn job_folder(JobId { namespace, serial }: &JobId) -> String {
     format!("ns/{namespace}/jobs/{}/{serial}", serial.period())
 }
 
@@ -114,7 +114,7 @@ impl Store {
         for build in request.builds.iter().filter(|build| build.hit.is_none()) {
             self.objects.mark(&format!("open/{}/{}", build.job, request.id)).await?;
         }
-        if request.builds.iter().any(|build| build.hit.is_none()) {
+        if !request.trial && request.builds.iter().any(|build| build.hit.is_none()) {
             self.objects.mark(&pending_path(request)).await?;
         }
         Ok(())

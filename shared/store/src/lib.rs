@@ -7,6 +7,7 @@ pub mod backend;
 mod farm;
 mod files;
 mod jobs;
+mod memory;
 mod objects;
 mod plans;
 mod tags;

@@ -1,5 +1,8 @@
 //! Decides what a request's plans must pass, and has the reference computed if that is needed.
 
+use std::cell::Cell;
+use std::sync::Arc;
+
 use trtfarm_client::Client;
 use trtfarm_client::upload::LocalFile;
 use trtfarm_core::api::Submission;
@@ -9,7 +12,7 @@ use trtfarm_core::record::Level;
 use trtfarm_core::target::Target;
 use trtfarm_core::{Code, Context as _, Problem, Result};
 
-use super::draft::Order;
+use super::draft::{Attached, Order};
 use super::reference::{self, Ask};
 use crate::args::Verify;
 use crate::context::Context;
@@ -21,12 +24,18 @@ pub struct Checker<'a> {
     pub meter: &'a Meter,
     pub flags: &'a Verify,
     pub targets: &'a [Target],
+    /// Whether the user has been told that there is no reference.
+    pub warned: &'a Cell<bool>,
 }
 
 impl Checker<'_> {
-    /// Sets the submission's check, and adds its file to the order. The farm is asked about the
+    /// Sets the submission's check, and returns its file, if it has one. The farm is asked about the
     /// request here, so what it would refuse is refused before anything is uploaded.
-    pub async fn settle(&self, submission: &mut Submission, order: &mut Order) -> Result<()> {
+    pub async fn settle(
+        &self,
+        submission: &mut Submission,
+        order: &Order,
+    ) -> Result<Option<Arc<Attached>>> {
         let Verify { require, inputs, tolerance } = self.flags;
         let compares = inputs.is_some() || tolerance.is_some();
         submission.check_ahead_of_time = *require >= Some(Level::Ran);
@@ -40,7 +49,7 @@ impl Checker<'_> {
         }
         let bare = Check { level: Level::Ran, inputs: None, tolerance: None, cases: None };
         submission.check = submission.check_ahead_of_time.then(|| bare.clone());
-        let Some(graph) = order.graph.take().filter(|_| runs) else {
+        let Some(graph) = order.graph.clone().filter(|_| runs) else {
             if compares || *require == Some(Level::Matched) {
                 return Err(Problem::new(
                     Code::Unsupported,
@@ -48,7 +57,7 @@ impl Checker<'_> {
                 )
                 .hint("Leave out --inputs and --tolerance, and use --require ran at most."));
             }
-            return self.client.look_up(submission).await.map(drop);
+            return self.client.look_up(submission).await.map(|_| None);
         };
 
         let given = match inputs {
@@ -65,14 +74,14 @@ impl Checker<'_> {
         let stored = Submission { check: Some(best.clone()), ..submission.clone() };
         let missing = self.client.look_up(&stored).await?.missing;
         if !missing.iter().any(|target| stored.check_for(target).is_some()) {
-            return Ok(());
+            return Ok(None);
         }
 
         self.meter.show("computing reference outputs", "");
         let ask = Ask {
             library: self.context.search().onnx_runtime().await.library,
             graph,
-            weights: std::mem::take(&mut order.weights),
+            weights: order.weights.clone(),
             profiles: order.spec.options.profiles.clone(),
             inputs: inputs.clone(),
         };
@@ -84,18 +93,17 @@ impl Checker<'_> {
             if *require == Some(Level::Matched) {
                 return Err(lack);
             }
-            self.context
-                .ui
-                .warn(&format!("{}, so plans will be run and not compared", lack.message));
-            lack.hint.iter().for_each(|hint| self.context.ui.hint(hint));
+            if !self.warned.replace(true) {
+                self.context
+                    .ui
+                    .warn(&format!("{}, so plans will be run and not compared", lack.message));
+                lack.hint.iter().for_each(|hint| self.context.ui.hint(hint));
+            }
             check = Check { inputs: given, ..bare };
         }
-        if let Some(path) = computed.file {
-            let file = LocalFile::read(&path).await?;
-            submission.check = Some(Check { cases: Some(file.index.file), ..check });
-            order.files.push(file);
-            order.temporary.push(path);
-        }
-        Ok(())
+        let Some(path) = computed.file else { return Ok(None) };
+        let file = Attached::temporary(path).await?;
+        submission.check = Some(Check { cases: Some(file.local.index.file), ..check });
+        Ok(Some(file))
     }
 }

@@ -1,17 +1,20 @@
 //! Turns the flags of `build` into a spec and the files that it names.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tempfile::TempPath;
 use trtfarm_client::upload::LocalFile;
+use trtfarm_core::batch::BatchAxis;
 use trtfarm_core::file::RelativePath;
 use trtfarm_core::options::Dla;
-use trtfarm_core::shape::{self, Named, Profile, Shape, Tensor};
+use trtfarm_core::shape::{self, Extent, Named, Profile, Shape, Tensor};
 use trtfarm_core::spec::{Options, Role, Source, Spec};
 use trtfarm_core::target::Target;
 use trtfarm_core::{Problem, Result};
 
-use crate::args::{Build, Tuning};
+use super::reference;
+use crate::args::build::{How, Tuning};
 use crate::context::Context;
 use crate::source::{self, Graph, Location};
 
@@ -21,23 +24,62 @@ pub struct Draft {
     graph: Option<Graph>,
     path: PathBuf,
     options: Options,
+    batch: Option<BatchAxis>,
 }
 
 /// All that a request is made from.
+#[derive(Clone)]
 pub struct Order {
     pub spec: Spec,
-    pub files: Vec<LocalFile>,
-    pub graph: Option<Graph>,
+    pub files: Vec<Arc<Attached>>,
+    pub graph: Option<Arc<Graph>>,
     /// Where each external weights file is on this host.
     pub weights: Vec<(RelativePath, PathBuf)>,
-    /// Those of the files that were made for this request.
-    pub temporary: Vec<TempPath>,
+    /// Set if the batch is to be searched for. It is then 1 in `spec`.
+    pub batch: Option<BatchAxis>,
+    /// The user's samples, from which the calibration batches were cut.
+    samples: Option<PathBuf>,
+}
+
+/// A file that goes with a request.
+pub struct Attached {
+    pub local: LocalFile,
+    /// Set if it was made for the request.
+    _temporary: Option<TempPath>,
+}
+
+impl Attached {
+    pub async fn temporary(path: TempPath) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { local: LocalFile::read(&path).await?, _temporary: Some(path) }))
+    }
+}
+
+impl Order {
+    /// The same files with other options. Calibration batches have the shapes that it is tuned for.
+    pub async fn with_options(&self, options: Options) -> Result<Self> {
+        let mut order = Self { spec: Spec { options, ..self.spec.clone() }, ..self.clone() };
+        if let Some((samples, graph)) = self.samples.as_ref().zip(self.graph.as_ref()) {
+            let profiles = &order.spec.options.profiles;
+            let batches = reference::calibration_batches(samples, &graph.model.inputs, profiles)?;
+            let file = Attached::temporary(batches).await?;
+            // They are the last of the sources.
+            if order.spec.has(Role::CalibrationData) {
+                order.spec.sources.pop();
+                order.files.pop();
+            }
+            let source =
+                Source { role: Role::CalibrationData, path: None, file: file.local.index.file };
+            order.spec.sources.push(source);
+            order.files.push(file);
+        }
+        Ok(order)
+    }
 }
 
 impl Draft {
-    pub async fn read(context: &Context<'_>, args: &Build, location: Location) -> Result<Self> {
-        let tuning = &args.tuning;
-        let (graph, path) = match args.recipe.name {
+    pub async fn read(context: &Context<'_>, how: &How, location: Location) -> Result<Self> {
+        let (tuning, name) = (&how.tuning, how.search.batch_dim.as_deref());
+        let (graph, path) = match how.recipe.name {
             Some(_) => (None, source::any_file(context, &location).await?),
             None => {
                 let graph = Graph::load(context, location).await?;
@@ -45,8 +87,13 @@ impl Draft {
                 (Some(graph), path)
             }
         };
-        let options = Options {
-            profiles: profiles(tuning, graph.as_ref().map(|graph| &graph.model.inputs[..]))?,
+        let (mut inputs, mut dims, mut batch) =
+            (graph.as_ref().map(|graph| graph.model.inputs.clone()), tuning.dim.clone(), None);
+        if let Some(inputs) = inputs.as_mut().filter(|_| how.search.max_batch.is_some()) {
+            *inputs = batch.insert(BatchAxis::of_model(inputs, name)?).settle(inputs, &mut dims);
+        }
+        let mut options = Options {
+            profiles: profiles(tuning, &dims, inputs.as_deref())?,
             precision: tuning.precision,
             workspace: tuning.workspace,
             tactic_sources: tuning.tactic_sources.iter().copied().collect(),
@@ -55,21 +102,24 @@ impl Draft {
             dla: tuning.dla.map(|core| Dla { core, gpu_fallback: tuning.gpu_fallback }),
             compat: tuning.compat,
             version_compatible: tuning.version_compatible,
-            params: args.recipe.param.iter().cloned().collect(),
+            params: how.recipe.param.iter().cloned().collect(),
         };
-        Ok(Self { graph, path, options })
+        if how.search.max_batch.is_some() {
+            options =
+                batch.get_or_insert_with(|| BatchAxis::of_recipe(&options, name)).set(&options, 1);
+        }
+        Ok(Self { graph, path, options, batch })
     }
 
     /// Checks the precision against `targets`, and finds and hashes every file.
     pub async fn complete(
         self,
         context: &Context<'_>,
-        args: &Build,
+        how: &How,
         targets: &[Target],
     ) -> Result<Order> {
-        let (Self { graph, path, mut options }, tuning) = (self, &args.tuning);
-        let (mut parts, mut weights, mut temporary) =
-            (vec![(Role::Model, None, path)], Vec::new(), Vec::new());
+        let (Self { graph, path, mut options, batch }, tuning) = (self, &how.tuning);
+        let (mut parts, mut weights) = (vec![(Role::Model, None, path)], Vec::new());
         if let Some(graph) = &graph {
             let (own, calibrated) = (
                 graph.model.precision(),
@@ -95,7 +145,7 @@ impl Draft {
                 path,
             ));
         }
-        for (name, place) in &args.recipe.file {
+        for (name, place) in &how.recipe.file {
             parts.push((
                 Role::File,
                 Some(name.parse()?),
@@ -105,36 +155,36 @@ impl Draft {
         if let Some(cache) = &tuning.calibration_cache {
             parts.push((Role::CalibrationCache, None, source::local_file(cache)?));
         }
-        if let Some(data) = &tuning.calibration_data {
-            let mut path = source::local_file(data)?;
-            // A recipe gets the file as it is.
-            if let Some(graph) = &graph {
-                let batches = super::reference::calibration_batches(
-                    &path,
-                    &graph.model.inputs,
-                    &options.profiles,
-                )?;
-                path = batches.to_path_buf();
-                temporary.push(batches);
-            }
-            parts.push((Role::CalibrationData, None, path));
-        }
+        let samples = tuning.calibration_data.as_deref().map(source::local_file).transpose()?;
+        // A recipe gets the file as it is.
+        parts.extend(
+            samples
+                .clone()
+                .filter(|_| graph.is_none())
+                .map(|path| (Role::CalibrationData, None, path)),
+        );
 
-        let (mut files, mut spec) =
-            (Vec::new(), Spec { sources: Vec::new(), options, recipe: args.recipe.name.clone() });
+        let spec = Spec { sources: Vec::new(), options, recipe: how.recipe.name.clone() };
+        let mut order =
+            Order { spec, files: Vec::new(), graph: graph.map(Arc::new), weights, batch, samples };
         for (role, path, here) in parts {
-            let file = LocalFile::read(&here).await?;
-            spec.sources.push(Source { role, path, file: file.index.file });
-            files.push(file);
+            let local = LocalFile::read(&here).await?;
+            order.spec.sources.push(Source { role, path, file: local.index.file });
+            order.files.push(Arc::new(Attached { local, _temporary: None }));
         }
-        spec.validate().map(|()| Order { spec, files, graph, weights, temporary })
+        let order = order.with_options(order.spec.options.clone()).await?;
+        order.spec.validate().map(|()| order)
     }
 }
 
 /// One profile for each `--profile`, or else one. A recipe's `inputs` are not known here.
-fn profiles(tuning: &Tuning, inputs: Option<&[Tensor]>) -> Result<Vec<Profile>> {
+fn profiles(
+    tuning: &Tuning,
+    dims: &[Named<Extent>],
+    inputs: Option<&[Tensor]>,
+) -> Result<Vec<Profile>> {
     let one = |settings: &Vec<Named<Shape>>| {
-        let (mut shapes, mut dims) = (tuning.shape.clone(), tuning.dim.clone());
+        let (mut shapes, mut dims) = (tuning.shape.clone(), dims.to_vec());
         for Named(name, shape) in settings {
             let is_input =
                 inputs.is_none_or(|inputs| inputs.iter().any(|input| input.name == *name));

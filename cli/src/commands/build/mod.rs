@@ -3,14 +3,19 @@
 mod check;
 mod draft;
 mod hopeless;
+mod place;
 mod reference;
+mod request;
+mod search;
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::process::ExitCode;
 
+use futures::future::try_join_all;
 use trtfarm_client::Client;
 use trtfarm_client::download::Staged;
-use trtfarm_core::api::{Build, Builds, Submission};
+use trtfarm_core::api::Builds;
 use trtfarm_core::key::spec_digest;
 use trtfarm_core::name::Name;
 use trtfarm_core::selector::Selector;
@@ -19,6 +24,8 @@ use trtfarm_core::text::listing;
 use trtfarm_core::{Code, Problem, Result};
 
 use self::draft::Draft;
+use self::place::{Part, place};
+use self::request::Sender;
 use super::local::{self, LocalAgent};
 use super::wait;
 use crate::args;
@@ -28,10 +35,11 @@ use crate::source::Location;
 use crate::ui::report;
 use crate::watch;
 
-/// A request that the farm has accepted.
-struct Accepted {
+/// All that is known before anything is sent.
+struct Ready<'a> {
     client: Client,
-    builds: Vec<Build>,
+    name: Name,
+    part: Part<'a>,
     /// For a local build: the agent that will do it, and the lock that equal requests wait on.
     local: Option<(LocalAgent, File)>,
 }
@@ -41,8 +49,42 @@ pub async fn run(
     signals: &mut Signals,
     args: &args::Build,
 ) -> Result<ExitCode> {
-    let Accepted { client, mut builds, local } =
-        signals.unless_stopped(submit(context, args)).await?;
+    let Ready { client, name, part, local } =
+        signals.unless_stopped(prepare(context, args)).await?;
+    let (sender, spec) =
+        (Sender::new(context, &client, name, &args.placement), part.order.spec.clone());
+    let (parts, trials, mut builds) = ([part], RefCell::default(), Vec::new());
+    let work = async {
+        let placing = place(&sender, &spec, &parts, &trials);
+        let limit = args.collect.timeout.filter(|_| args.how.search.max_batch.is_some());
+        builds = signals.unless_stopped(wait::within(limit, placing)).await?;
+        match args.placement.no_wait {
+            true => Ok(()),
+            false => wait::follow(context, signals, &client, &mut builds, &args.collect).await,
+        }
+    };
+    let mut waited = match &local {
+        Some((agent, _)) => agent.work_during(work).await,
+        None => work.await,
+    };
+
+    let trials = trials.take();
+    if let Err(problem) = &mut waited {
+        let was_stopped = matches!(problem.code, Code::Interrupted | Code::TimedOut);
+        if local.is_some() && (was_stopped || !builds.is_empty()) {
+            try_join_all(trials.iter().map(|job| client.cancel(job))).await?;
+            for build in builds.iter_mut().filter(|build| !build.status.is_finished()) {
+                *build = client.cancel(&build.job).await?;
+            }
+            problem.hint = Some("A local build ends with its command, so it was cancelled.".into());
+        } else if was_stopped && builds.is_empty() && !trials.is_empty() {
+            let hint = "The trial in hand goes on. The same command resumes the search from there.";
+            problem.hint = Some(hint.into());
+        }
+        if builds.is_empty() {
+            return waited.map(|()| ExitCode::FAILURE);
+        }
+    }
     if args.placement.no_wait {
         for build in &builds {
             if let Some(why) = watch::why_queued(build) {
@@ -53,58 +95,32 @@ pub async fn run(
         context.ui.result(&Builds { builds }, || text);
         return Ok(ExitCode::SUCCESS);
     }
-
-    let waiting = wait::follow(context, signals, &client, &mut builds, &args.collect);
-    let waited = match &local {
-        Some((agent, _)) => agent.work_during(waiting).await,
-        None => waiting.await,
-    };
-    let waited = match waited {
-        Err(problem) if local.is_some() => {
-            for build in builds.iter_mut().filter(|build| !build.status.is_finished()) {
-                *build = client.cancel(&build.job).await?;
-            }
-            Err(problem.hint("A local build ends with its command, so it was cancelled."))
-        }
-        other => other,
-    };
     wait::conclude(context, signals, &client, builds, &args.collect, waited).await
 }
 
-/// Checks everything that can be checked, cheapest first, and only then uploads and submits.
-async fn submit(context: &Context<'_>, args: &args::Build) -> Result<Accepted> {
+/// Checks everything that can be checked, cheapest first.
+async fn prepare<'a>(context: &Context<'_>, args: &'a args::Build) -> Result<Ready<'a>> {
     check_flags(context, args)?;
-    let (location, placement) = (Location::parse(&args.model)?, &args.placement);
+    let (location, placement, how) = (Location::parse(&args.model)?, &args.placement, &args.how);
     let name = placement.name.clone().unwrap_or_else(|| Name::from_stem(&location.stem()));
     // A file on this host is checked before the farm is asked anything, and a download comes after.
     let is_here = matches!(location, Location::Path(_));
     let early =
-        if is_here { Some(Draft::read(context, args, location.clone()).await?) } else { None };
+        if is_here { Some(Draft::read(context, how, location.clone()).await?) } else { None };
     let client = context.farm().await?;
     let (targets, agent) = resolve_targets(context, args, &client).await?;
     let draft = match early {
         Some(draft) => draft,
-        None => Draft::read(context, args, location).await?,
+        None => Draft::read(context, how, location).await?,
     };
     check_destination(&args.collect, &targets)?;
 
     let meter = context.ui.meter(&name.to_string());
     meter.show("reading the model", "");
-    let mut order = meter.ticking(draft.complete(context, args, &targets)).await?;
+    let order = meter.ticking(draft.complete(context, how, &targets)).await?;
     if let Some(graph) = order.graph.as_ref().filter(|_| !placement.force) {
         meter.ticking(hopeless::refuse(context, graph, &order.spec.options, &targets)).await?;
     }
-    let mut submission = Submission {
-        name,
-        tag: placement.tag.clone(),
-        spec: order.spec.clone(),
-        targets: targets.iter().map(Selector::from).collect(),
-        check: None,
-        check_ahead_of_time: false,
-        rebuild: placement.rebuild,
-        priority: placement.priority,
-        time_limit_seconds: placement.time_limit.map(|limit| limit.as_secs_f64().ceil() as u64),
-    };
     let local = match agent {
         Some(agent) => {
             let lock = context.home.join("locks").join(spec_digest(&order.spec).short());
@@ -114,22 +130,7 @@ async fn submit(context: &Context<'_>, args: &args::Build) -> Result<Accepted> {
         }
         None => None,
     };
-    let patient = client.with_patience(UPLOAD_PATIENCE);
-    let checker = check::Checker {
-        context,
-        client: &patient,
-        meter: &meter,
-        flags: &args.verify,
-        targets: &targets,
-    };
-    checker.settle(&mut submission, &mut order).await?;
-
-    let total = order.files.iter().map(|file| file.index.file.size).sum();
-    for file in &order.files {
-        let count = |bytes| meter.count("storing the model", bytes, Some(total));
-        patient.upload(&submission.name.namespace, file, &count).await?;
-    }
-    Ok(Accepted { builds: patient.submit(&submission).await?.builds, client, local })
+    Ok(Ready { client, name, part: Part { how, order, targets }, local })
 }
 
 fn check_destination(collect: &args::Collect, targets: &[Target]) -> Result<()> {
@@ -141,9 +142,6 @@ fn check_destination(collect: &args::Collect, targets: &[Target]) -> Result<()> 
     let file = collect.file.clone().or_else(|| Some(collect.out.as_ref()?.join("plan")));
     file.map_or(Ok(()), |file| Staged::beside(&file).map(drop))
 }
-
-/// Once the farm has answered, a short break in the link need not fail the command.
-const UPLOAD_PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
 
 fn check_flags(context: &Context<'_>, args: &args::Build) -> Result<()> {
     if args.placement.no_wait && context.is_local() {
@@ -170,7 +168,7 @@ async fn resolve_targets(
     if context.is_local() {
         let host = local::host_with(context, &args.placement.install).await?;
         let targets = local::resolve(&args.placement.target, &host)?;
-        let converts = args.tuning.precision == Some(trtfarm_core::precision::Precision::Fp16);
+        let converts = args.how.tuning.precision == Some(trtfarm_core::precision::Precision::Fp16);
         let agent = LocalAgent::join(context, client, &host, targets.len(), converts).await?;
         return Ok((targets, Some(agent)));
     }

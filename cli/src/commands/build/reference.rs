@@ -2,6 +2,7 @@
 //! submitter does this, so that a small device never runs ONNX Runtime.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tempfile::{NamedTempFile, TempDir, TempPath};
 use trtfarm_core::file::RelativePath;
@@ -20,7 +21,7 @@ const MAX_COMPARED_ELEMENTS: u64 = 32 << 20;
 pub struct Ask {
     /// ONNX Runtime's library.
     pub library: Option<PathBuf>,
-    pub graph: Graph,
+    pub graph: Arc<Graph>,
     pub weights: Vec<(RelativePath, PathBuf)>,
     pub profiles: Vec<Profile>,
     /// The user's `.npz` file.

@@ -13,7 +13,7 @@ use trtfarm_core::{Code, Problem, Result};
 pub use self::arrange::arrange;
 use self::translate::Translation;
 use super::build;
-use crate::args::build::{Placement, Recipe};
+use crate::args::build::{How, Placement};
 use crate::args::{Build, Collect, Verify};
 use crate::context::Context;
 use crate::signals::Signals;
@@ -52,7 +52,7 @@ pub async fn run(
         context.ui.warn("--no-wait writes nothing to --saveEngine; `trtfarm fetch` gets the plan");
     }
     let collect = Collect { file: save, ..collect };
-    let args = Build { model, placement, collect, tuning, verify, recipe: Recipe::default() };
+    let args = Build { model, placement, collect, how: How { tuning, verify, ..How::default() } };
     build::run(context, signals, &args).await.map_err(in_trtexecs_words)
 }
 

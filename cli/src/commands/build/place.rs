@@ -1,0 +1,97 @@
+//! Places one model with the farm: searches for the batches that are open, and submits the rest.
+
+use std::cell::RefCell;
+
+use futures::future::try_join_all;
+use trtfarm_core::Result;
+use trtfarm_core::api::{Build, Submission};
+use trtfarm_core::id::JobId;
+use trtfarm_core::spec::Spec;
+use trtfarm_core::target::Target;
+
+use super::draft::Order;
+use super::request::Sender;
+use super::search::{Searched, Searcher};
+use crate::args::build::How;
+use crate::commands::estimate::Estimator;
+
+/// The targets that are built in one way.
+pub struct Part<'a> {
+    pub how: &'a How,
+    pub order: Order,
+    pub targets: Vec<Target>,
+}
+
+/// Submits all of `parts` as one request, whose plans count as those of `spec`. If a search finds
+/// no batch, nothing is submitted and the searches' own last builds are the answer. `trials` is
+/// given the id of each trial's job.
+pub async fn place(
+    sender: &Sender<'_>,
+    spec: &Spec,
+    parts: &[Part<'_>],
+    trials: &RefCell<Vec<JobId>>,
+) -> Result<Vec<Build>> {
+    let searches = try_join_all(parts.iter().map(|part| search(sender, part, trials))).await?;
+    let mut staged = Vec::new();
+    for (Part { how, order, targets }, searches) in parts.iter().zip(&searches) {
+        let Some(axis) = &order.batch else {
+            let mut submission = sender.plain(&order.spec, targets);
+            sender.stage(&mut submission, order, &how.verify, targets).await?;
+            staged.push((submission, targets.clone()));
+            continue;
+        };
+        for (target, Searched { search, .. }) in searches {
+            let Some(batch) = search.max_batch else { continue };
+            let (order, targets) = (
+                order.with_options(axis.set(&order.spec.options, batch)).await?,
+                vec![target.clone()],
+            );
+            // The search has built it, again if that was asked for.
+            let mut submission =
+                Submission { rebuild: false, ..sender.plain(&order.spec, &targets) };
+            sender.stage(&mut submission, &order, &how.verify, &targets).await?;
+            staged.push((submission, targets));
+        }
+    }
+
+    let searches: Vec<_> = searches.into_iter().flatten().collect();
+    // A tag moves only for the whole set.
+    let trial = searches.iter().any(|(_, searched)| searched.search.max_batch.is_none());
+    let mut builds = match staged.is_empty() {
+        true => Vec::new(),
+        false => {
+            sender.client.submit(&Submission { trial, ..sender.merge(spec, &staged) }).await?.builds
+        }
+    };
+    for (target, Searched { search, build: own }) in searches {
+        let batch_search = Some(search);
+        match (builds.iter_mut().find(|build| build.target == target), own) {
+            (Some(build), Some(own)) if build.job == own.job => {
+                *build = Build { batch_search, ..own }
+            }
+            (Some(build), _) => build.batch_search = batch_search,
+            (None, own) => builds.extend(own.map(|own| Build { batch_search, ..own })),
+        }
+    }
+    Ok(builds)
+}
+
+async fn search(
+    sender: &Sender<'_>,
+    Part { how, order, targets }: &Part<'_>,
+    jobs: &RefCell<Vec<JobId>>,
+) -> Result<Vec<(Target, Searched)>> {
+    let Some(axis) = &order.batch else { return Ok(Vec::new()) };
+    let estimator = match &order.graph {
+        Some(graph) => {
+            let unaided = |problem: trtfarm_core::Problem| {
+                sender.context.ui.warn(&format!("the search starts with no estimate: {problem}"));
+            };
+            Estimator::new(sender.context, graph).await.map_err(unaided).ok()
+        }
+        None => None,
+    };
+    let searcher = &Searcher { sender, order, axis, how, estimator: estimator.as_ref(), jobs };
+    let one = async |target: &Target| Ok((target.clone(), searcher.run(target).await?));
+    try_join_all(targets.iter().map(one)).await
+}

@@ -1,0 +1,102 @@
+//! Turns orders into one request that the farm accepts.
+
+use std::cell::Cell;
+
+use trtfarm_client::Client;
+use trtfarm_core::Result;
+use trtfarm_core::api::{Submission, Variation};
+use trtfarm_core::name::Name;
+use trtfarm_core::selector::Selector;
+use trtfarm_core::spec::Spec;
+use trtfarm_core::target::Target;
+
+use super::check::Checker;
+use super::draft::Order;
+use crate::args::build::{Placement, Verify};
+use crate::context::Context;
+
+/// Once the farm has answered, a short break in the link need not fail the command.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
+
+/// Makes the requests for one model.
+pub struct Sender<'a> {
+    pub context: &'a Context<'a>,
+    pub client: Client,
+    pub name: Name,
+    pub placement: &'a Placement,
+    /// Whether the user has been told that there is no reference.
+    warned: Cell<bool>,
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(
+        context: &'a Context<'a>,
+        client: &Client,
+        name: Name,
+        placement: &'a Placement,
+    ) -> Self {
+        let client = client.with_patience(PATIENCE);
+        Self { context, client, name, placement, warned: Cell::new(false) }
+    }
+
+    /// A request that asks for no check.
+    pub fn plain(&self, spec: &Spec, targets: &[Target]) -> Submission {
+        Submission {
+            name: self.name.clone(),
+            tag: self.placement.tag.clone(),
+            spec: spec.clone(),
+            targets: targets.iter().map(Selector::from).collect(),
+            check: None,
+            check_ahead_of_time: false,
+            rebuild: self.placement.rebuild,
+            priority: self.placement.priority,
+            time_limit_seconds: self.placement.time_limit.map(|t| t.as_secs_f64().ceil() as u64),
+            variations: Vec::new(),
+            trial: false,
+        }
+    }
+
+    /// Gives `submission` its check, and uploads all that it names.
+    pub async fn stage(
+        &self,
+        submission: &mut Submission,
+        order: &Order,
+        flags: &Verify,
+        targets: &[Target],
+    ) -> Result<()> {
+        let (context, client) = (self.context, &self.client);
+        let meter = context.ui.meter(&self.name.to_string());
+        let checker =
+            Checker { context, client, meter: &meter, flags, targets, warned: &self.warned };
+        let cases = checker.settle(submission, order).await?;
+        let files = || order.files.iter().chain(&cases).map(|file| &file.local);
+        let total = files().map(|file| file.index.file.size).sum();
+        for file in files() {
+            let count = |bytes| meter.count("storing the model", bytes, Some(total));
+            client.upload(&self.name.namespace, file, &count).await?;
+        }
+        Ok(())
+    }
+
+    /// One request for all of `parts`, whose plans go under one tag as those of `spec`.
+    pub fn merge(&self, spec: &Spec, parts: &[(Submission, Vec<Target>)]) -> Submission {
+        let targets: Vec<Target> = parts.iter().flat_map(|(_, targets)| targets.clone()).collect();
+        let vary = |(part, targets): &(Submission, Vec<Target>)| {
+            let one = |target: &Target| Variation {
+                target: target.id().clone(),
+                spec: part.spec.clone(),
+                check: part.check_for(target).cloned(),
+                rebuild: part.rebuild,
+            };
+            targets.iter().map(one).collect::<Vec<_>>()
+        };
+        match parts {
+            [(only, _)] if only.spec == *spec => only.clone(),
+            _ => Submission {
+                variations: parts.iter().flat_map(vary).collect(),
+
+                ..self.plain(spec, &targets)
+            },
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Routes for what the farm has learnt of memory.
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use serde::Deserialize;
+use trtfarm_core::Digest;
+use trtfarm_core::api::Measurements;
+use trtfarm_core::batch::BatchSearch;
+use trtfarm_core::name::Namespace;
+use trtfarm_core::token::TokenRole::Submit;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Reply};
+use super::{Farm, Routes};
+use crate::service::access::Caller;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(get_search, put_search)).routes(routes!(list_measurements))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct Keyed {
+    namespace: Namespace,
+    digest: Digest,
+}
+
+/// Get the newest batch search with this id, or null
+#[utoipa::path(get, path = "/v1/namespaces/{namespace}/searches/{digest}", params(Keyed), responses((status = 200, body = Option<BatchSearch>)))]
+async fn get_search(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Keyed>,
+) -> Reply<Json<Option<BatchSearch>>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(farm.batch_search(&at.namespace, at.digest).await?))
+}
+
+/// Keep a batch search that has found its batch
+#[utoipa::path(put, path = "/v1/namespaces/{namespace}/searches/{digest}", params(Keyed), request_body = BatchSearch, responses((status = 200)))]
+async fn put_search(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Keyed>,
+    Body(search): Body<BatchSearch>,
+) -> Reply<()> {
+    caller.allow(&[Submit])?;
+    Ok(farm.keep_batch_search(&at.namespace, at.digest, &search).await?)
+}
+
+/// List the measured memory of the plans that were built from one graph, whatever its weights
+#[utoipa::path(get, path = "/v1/namespaces/{namespace}/graphs/{digest}", params(Keyed), responses((status = 200, body = Measurements)))]
+async fn list_measurements(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Keyed>,
+) -> Reply<Json<Measurements>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(Measurements { measurements: farm.measured(&at.namespace, at.digest).await? }))
+}

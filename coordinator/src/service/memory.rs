@@ -1,0 +1,61 @@
+//! What the farm has learnt of memory: batch searches, and measurements by graph.
+
+use futures::{StreamExt, TryStreamExt};
+use trtfarm_core::api::Measured;
+use trtfarm_core::batch::BatchSearch;
+use trtfarm_core::name::Namespace;
+use trtfarm_core::record::Ending;
+use trtfarm_core::{Digest, Problem, Result};
+
+use super::Coordinator;
+
+const MAX_TRIALS: usize = 200;
+const MEASURED_PER_TARGET: usize = 200;
+
+impl Coordinator {
+    pub async fn batch_search(
+        &self,
+        namespace: &Namespace,
+        id: Digest,
+    ) -> Result<Option<BatchSearch>> {
+        self.store.batch_search(namespace, id).await
+    }
+
+    /// Keeps a search that found a batch, so that the same question gets the same answer.
+    pub async fn keep_batch_search(
+        &self,
+        namespace: &Namespace,
+        id: Digest,
+        search: &BatchSearch,
+    ) -> Result<()> {
+        let is_own = search.trials.iter().all(|trial| trial.job.namespace == *namespace);
+        if let Some(job) = search.winner().filter(|_| is_own && search.trials.len() <= MAX_TRIALS)
+            && let Some(outcome) = self.store.outcome(job).await?
+            && matches!(outcome.ending, Ending::Succeeded { .. })
+        {
+            return self.store.add_batch_search(id, search, job).await;
+        }
+        Err(Problem::input("that search's `max_batch` is not that of a job that succeeded")
+            .hint(format!("It takes up to {MAX_TRIALS} trials, each a job in the same namespace.")))
+    }
+
+    /// The memory of the plans that were built from a graph, whatever its weights. Newest first.
+    pub async fn measured(&self, namespace: &Namespace, graph: Digest) -> Result<Vec<Measured>> {
+        let digests = self.store.manifests_of_graph(namespace, graph, MEASURED_PER_TARGET).await?;
+        let read = |digest| async move {
+            let manifest = self.store.manifest(namespace, digest).await?;
+            let checks = self.store.verifications(namespace, digest).await?;
+            Ok::<_, Problem>(Measured {
+                job: manifest.job,
+                target: manifest.target,
+                options: manifest.spec.options,
+                memory: manifest.product.memory,
+                run_memory: checks.iter().filter_map(|run| run.measurement.run_memory.device).max(),
+            })
+        };
+        let mut all: Vec<_> =
+            futures::stream::iter(digests).map(read).buffered(8).try_collect().await?;
+        all.sort_by(|a, b| b.job.cmp(&a.job));
+        Ok(all)
+    }
+}

@@ -1,0 +1,69 @@
+//! What the farm has learnt of memory: batch searches, and the way from a graph to its plans.
+
+use trtfarm_core::batch::BatchSearch;
+use trtfarm_core::id::JobId;
+use trtfarm_core::name::Namespace;
+use trtfarm_core::target::TargetId;
+use trtfarm_core::{Digest, Result};
+
+use crate::Store;
+use crate::jobs::job_folder;
+use crate::objects::numbered;
+
+fn search_folder(namespace: &Namespace, id: Digest) -> String {
+    format!("ns/{namespace}/searches/{id}")
+}
+
+impl Store {
+    /// The newest search with this id.
+    pub async fn batch_search(
+        &self,
+        namespace: &Namespace,
+        id: Digest,
+    ) -> Result<Option<BatchSearch>> {
+        Ok(self.objects.newest(&search_folder(namespace, id)).await?.map(|(_, search)| search))
+    }
+
+    /// Stores a search under its id, and beside the job that built its largest batch.
+    pub async fn add_batch_search(
+        &self,
+        id: Digest,
+        search: &BatchSearch,
+        job: &JobId,
+    ) -> Result<()> {
+        let folder = search_folder(&job.namespace, id);
+        let number = self.objects.names::<u64>(&folder).await?.pop().unwrap_or(0) + 1;
+        self.objects.create(&numbered(&folder, number), search).await?;
+        self.objects.create(&format!("{}/search.json", job_folder(job)), search).await.map(drop)
+    }
+
+    /// The first search that `job` won.
+    pub async fn search_won_by(&self, job: &JobId) -> Result<Option<BatchSearch>> {
+        self.objects.read(&format!("{}/search.json", job_folder(job))).await
+    }
+
+    pub async fn note_graph(
+        &self,
+        namespace: &Namespace,
+        graph: Digest,
+        target: &TargetId,
+        manifest: Digest,
+    ) -> Result<()> {
+        self.objects.mark(&format!("ns/{namespace}/graphs/{graph}/{target}/{manifest}")).await
+    }
+
+    /// Some of the manifests that were built from `graph`: at most `each` for each target.
+    pub async fn manifests_of_graph(
+        &self,
+        namespace: &Namespace,
+        graph: Digest,
+        each: usize,
+    ) -> Result<Vec<Digest>> {
+        let (folder, mut all) = (format!("ns/{namespace}/graphs/{graph}"), Vec::new());
+        for target in self.objects.names::<TargetId>(&folder).await? {
+            let manifests = self.objects.names::<Digest>(&format!("{folder}/{target}")).await?;
+            all.extend(manifests.into_iter().take(each));
+        }
+        Ok(all)
+    }
+}
