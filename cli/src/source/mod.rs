@@ -22,7 +22,7 @@ const DOWNLOAD_TRIES: u32 = 3;
 pub struct Graph {
     pub model: Model,
     pub path: PathBuf,
-    location: Location,
+    pub location: Location,
 }
 
 impl Graph {

@@ -1,0 +1,67 @@
+//! Runs the prediction for one model, at any number of shapes.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+use trtfarm_core::estimate::Estimate;
+use trtfarm_core::precision::Precision;
+use trtfarm_core::{Context as _, Digest, Problem, Result};
+use trtfarm_onnx::estimate::Outline;
+
+use crate::context::Context;
+use crate::source::Graph;
+
+#[derive(Clone)]
+pub struct Predictor(Arc<Loaded>);
+
+struct Loaded {
+    outline: Outline,
+    /// ONNX Runtime's.
+    library: PathBuf,
+    /// The precision that the model's types give it.
+    own: Precision,
+}
+
+impl Predictor {
+    /// Reads the graph without its weights. Fails if ONNX Runtime is not installed.
+    pub async fn open(context: &Context<'_>, graph: &Graph) -> Result<Self> {
+        let library = context.search().onnx_runtime().await.library.ok_or_else(|| {
+            Problem::environment("an estimate needs ONNX Runtime, which is not installed here").hint(
+                "Run `trtfarm toolchain install onnxruntime`, or name its library in ORT_DYLIB_PATH.",
+            )
+        })?;
+        Self::with_library(library, graph).await
+    }
+
+    /// The same for another model, with no second search for ONNX Runtime.
+    pub async fn open_other(&self, graph: &Graph) -> Result<Self> {
+        Self::with_library(self.0.library.clone(), graph).await
+    }
+
+    async fn with_library(library: PathBuf, graph: &Graph) -> Result<Self> {
+        let (path, shown) = (graph.path.clone(), graph.location.to_string());
+        let reading = spawn_blocking(move || Outline::open(&path, &shown));
+        let outline = reading.await.context("reading the model was interrupted")??;
+        Ok(Self(Arc::new(Loaded { outline, library, own: graph.model.precision() })))
+    }
+
+    /// The same for two models that differ only in the values of their weights.
+    pub fn digest(&self) -> Digest {
+        self.0.outline.digest()
+    }
+
+    /// The memory at `shapes`, which has every dynamic input.
+    pub async fn at(
+        &self,
+        shapes: &BTreeMap<String, Vec<u64>>,
+        precision: Option<Precision>,
+    ) -> Result<Estimate> {
+        let (loaded, shapes) = (Arc::clone(&self.0), shapes.clone());
+        let precision = precision.filter(|precision| *precision != loaded.own);
+        spawn_blocking(move || loaded.outline.estimate(&loaded.library, &shapes, precision))
+            .await
+            .context("the estimate was interrupted")?
+    }
+}
