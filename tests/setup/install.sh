@@ -82,5 +82,6 @@ program minio bin/minio conda_forge minio-server
 program python3.6 bin/python3.6 conda_forge 'python=3.6.*=*_cpython'
 
 "$tools/python/bin/python" "$setup/make_models.py" "$tools/models"
+"$tools/python/bin/python" "$setup/fill_graphs.py" "$tools/models"
 tests/standins/build.sh "$tools"
 source "$setup/torch.sh"
