@@ -4,7 +4,9 @@ mod support;
 
 mod access;
 mod api;
+mod batch;
 mod builders;
+mod cases;
 mod config;
 mod conformance;
 mod estimate;
@@ -17,6 +19,7 @@ mod input;
 mod local;
 mod recipes;
 mod recovery;
+mod retuning;
 mod sources;
 mod toolchain;
 mod trtexec;

@@ -9,7 +9,7 @@ use crate::support::*;
 
 const BUILD: &str = "m.wts --recipe standin --target rtx-sm86";
 
-fn standins(name: &str) -> PathBuf {
+pub fn standins(name: &str) -> PathBuf {
     repository().join("tests/standins").join(name)
 }
 
@@ -28,7 +28,7 @@ pub fn configured(host: User, settings: &str) -> User {
     host.with("TRTFARM_CONFIG", path)
 }
 
-fn with_shipped(host: User, name: &str, entry: &str) -> User {
+pub fn with_shipped(host: User, name: &str, entry: &str) -> User {
     let path = repository().join(format!("deploy/recipes/{name}.toml"));
     configured(host, &format!("[[recipes]]\npath = '{}'\n{entry}", path.display()))
 }
@@ -217,9 +217,11 @@ fn an_exported_model_takes_the_standard_options_and_is_run_by_the_targets_own_ve
     assert!(build["memory"]["weights"].as_u64().unwrap() < 4096 * 4 * 3, "{build}");
 }
 
-/// A host with a 1 GB vGPU, on which `python` has stand-ins for TensorRT 8.0 and for the driver.
-fn classic_host(standin: &StandIn, python: &Path) -> User {
-    let user = standin.gpu_host("NVIDIA A16-1Q,8.6,1024,GPU-aaaa");
+const A16: &str = "NVIDIA A16-1Q,8.6,1024,GPU-aaaa";
+
+/// A host on which `python` has stand-ins for TensorRT 8.0 and for the driver.
+pub fn classic_host(standin: &StandIn, gpu: &str, python: &Path) -> User {
+    let user = standin.gpu_host(gpu);
     let mut compiler = user.program("cc");
     compiler.args(["-shared", "-fPIC", "-o", "libcuda.so.1"]).arg(standins("recipe_cuda.c"));
     Daemon::start(&mut compiler).finish(0);
@@ -239,13 +241,13 @@ fn classic_host(standin: &StandIn, python: &Path) -> User {
 fn tensorrtx_is_compiled_for_the_job_obeys_its_settings_and_is_not_believed() {
     let (standin, source) = (StandIn::new(), standins("recipe_tensorrtx"));
     let entry = format!("host.source = '{0}'\nhost.cmake = '{0}/cmake'", source.display());
-    let user = classic_host(&standin, &tool("python/bin/python"));
+    let user = classic_host(&standin, A16, &tool("python/bin/python"));
     let user = with_shipped(user, "tensorrtx", &entry);
     user.write("m.wts", "1\nconv.weight 1 3f800000\n");
     let line = "m.wts --recipe tensorrtx -t a16-1q@8.0 --param variant=t --out plans";
     let lean = format!("{line} --tactic-sources -cudnn,-cublas --workspace 64");
 
-    let lied = user.build(line, 1);
+    let lied = user.build(&format!("{line} --tactic-sources +cudnn,+cublas,+cublas_lt --workspace 16"), 1);
     assert_has(&log(&user, &lied), "Build engine successfully!");
     assert_has(&log(&user, &lied), "a plan that does not load");
     assert_failed(&lied, "library_alloc_failed", "cuDNN");
@@ -267,7 +269,7 @@ fn tensorrtx_is_compiled_for_the_job_obeys_its_settings_and_is_not_believed() {
 #[test]
 fn torch_tensorrt_is_handed_the_jobs_settings_and_its_archive_is_run() {
     let standin = StandIn::new();
-    let user = classic_host(&standin, &tool("torch/bin/python"));
+    let user = classic_host(&standin, A16, &tool("torch/bin/python"));
     let user = with_shipped(user, "torch-tensorrt", "host.python = './python'");
     write_torch_models(&user);
     let options = "--recipe torch-tensorrt -t local --precision fp16 --workspace 1 --out plans";

@@ -14,6 +14,7 @@ import sys
 import time
 from pathlib import Path
 
+import trtexec_limits
 import trtexec_plan
 from trtexec_options import Failure, Options, numbers
 
@@ -37,6 +38,7 @@ def banner(verdict):
 def record(kind, **facts):
     with open(FOLDER / "calls", "a") as calls:
         call = {"kind": kind, "arguments": sys.argv[1:], "pid": os.getpid(), **facts}
+        call["watchdog"] = trtexec_limits.watchdog()
         calls.write(json.dumps(call) + "\n")
 
 
@@ -132,7 +134,7 @@ def build(options, gpu, plugins):
     cache_path = options.get("--timingCacheFile")
     timed = read_timing_cache(cache_path, gpu)
     record("build", gpu=gpu["name"], timed=timed)
-    if FAULT == "hang":
+    if FAULT == "hang" or (FAULT.endswith("then hang") and trtexec_limits.watchdog() == "N"):
         time.sleep(600)
     elif FAULT in ("SIGSEGV", "SIGKILL"):
         os.kill(os.getpid(), getattr(signal, FAULT))
@@ -147,10 +149,11 @@ def build(options, gpu, plugins):
         cache = Path(options.get("--calib"))
         if not cache.exists() or b"EntropyCalibration2" not in cache.read_bytes():
             say("I", "[TRT] Starting Calibration.")
+    scratch = trtexec_limits.check_build(FAULT, options, model, profiles)
     # A good build can have errors too.
     say("E", "[TRT] Tactic Device request: 538MB Available: 166MB. Device memory is insufficient")
     unit = " bytes" * (VERSION >= (10, 4))
-    say("I", f"[TRT] Total Activation Memory: {1024 * len(model.graph.node)}{unit}")
+    say("I", f"[TRT] Total Activation Memory: {1024 * len(model.graph.node) + scratch}{unit}")
     if VERSION >= (8, 4):
         weights = sum(len(tensor.raw_data) for tensor in model.graph.initializer)
         say("I", f"[TRT] Total Weights Memory: {weights}{unit}")

@@ -4,6 +4,8 @@ import ctypes
 import math
 from types import SimpleNamespace
 
+import gpu_memory
+
 __version__ = "8.0.1.6"
 volume = math.prod
 
@@ -34,6 +36,7 @@ class Engine:
         return SimpleNamespace(itemsize=4)
 
     def create_execution_context(self):
+        gpu_memory.hold(890)
         return self
 
     def execute(self, batch, buffers):

@@ -1,14 +1,29 @@
 """Stands in for Torch-TensorRT on a real PyTorch that has no GPU.
 
-It prints its settings, and gives the model back as it was.
+It prints its settings, and gives the model back as it was. With STANDIN_TORCH_GPU set, running an
+input takes eighty times its size of an 8 GiB GPU.
 """
 
+import os
 from types import SimpleNamespace
 
+import gpu_memory
 import torch
 
 __version__ = "2.8.0+standin"
-torch.Tensor.cuda = torch.nn.Module.cuda = lambda self: self
+
+
+def to_gpu(tensor):
+    mib = 600 + (80 * 4 * tensor.numel() >> 20)
+    if "STANDIN_TORCH_GPU" in os.environ:
+        if mib > 8192:
+            raise RuntimeError("CUDA out of memory. Tried to allocate 900.00 MiB (GPU 0)")
+        gpu_memory.hold(mib)
+    return tensor
+
+
+torch.Tensor.cuda = to_gpu
+torch.nn.Module.cuda = lambda self: self
 torch.cuda.synchronize = lambda: None
 Input = dict
 

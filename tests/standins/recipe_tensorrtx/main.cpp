@@ -1,5 +1,7 @@
 // Stands in for a tensorrtx program on a small GPU: with cuDNN on, it fails and prints success.
 // Its plan is text that lists what it was compiled with and told.
+#include <unistd.h>
+
 #include "config.h"
 #include "trtfarm_settings.h"
 
@@ -14,6 +16,11 @@ int main(int count, char** arguments) {
 #ifdef USE_FP16
     plan << " fp16";
 #endif
+    // The stand-in NVML reads this file.
+    std::ofstream(std::getenv("STANDIN_USED")) << 600;
+    usleep(800000);
+    std::ofstream(std::getenv("STANDIN_USED")) << 0;
+    std::cerr << "[W] [TRT] Timing cache header mismatch:Incoming ITimingCache" << std::endl;
     if (config.sources & 4)
         std::cerr << "[E] [TRT] Cudnn (CUDNN_STATUS_ALLOC_FAILED)" << std::endl;
     else

@@ -13,7 +13,7 @@ use super::draft::Order;
 use super::request::Sender;
 use super::search::{Searched, Searcher};
 use crate::args::build::How;
-use crate::commands::estimate::Estimator;
+use crate::commands::estimate::Predictor;
 
 /// The targets that are built in one way.
 pub struct Part<'a> {
@@ -82,16 +82,16 @@ async fn search(
     jobs: &RefCell<Vec<JobId>>,
 ) -> Result<Vec<(Target, Searched)>> {
     let Some(axis) = &order.batch else { return Ok(Vec::new()) };
-    let estimator = match &order.graph {
+    let predictor = match &order.graph {
         Some(graph) => {
             let unaided = |problem: trtfarm_core::Problem| {
                 sender.context.ui.warn(&format!("the search starts with no estimate: {problem}"));
             };
-            Estimator::new(sender.context, graph).await.map_err(unaided).ok()
+            Predictor::open(sender.context, graph).await.map_err(unaided).ok()
         }
         None => None,
     };
-    let searcher = &Searcher { sender, order, axis, how, estimator: estimator.as_ref(), jobs };
+    let searcher = &Searcher { sender, order, axis, how, predictor: predictor.as_ref(), jobs };
     let one = async |target: &Target| Ok((target.clone(), searcher.run(target).await?));
     try_join_all(targets.iter().map(one)).await
 }

@@ -18,7 +18,7 @@ use trtfarm_core::{Code, Problem, Result, overhead};
 use super::draft::Order;
 use super::request::Sender;
 use crate::args::build::How;
-use crate::commands::estimate::Estimator;
+use crate::commands::estimate::Predictor;
 use crate::ui::report;
 use crate::watch;
 
@@ -33,7 +33,7 @@ pub struct Searcher<'a> {
     pub order: &'a Order,
     pub axis: &'a BatchAxis,
     pub how: &'a How,
-    pub estimator: Option<&'a Estimator>,
+    pub predictor: Option<&'a Predictor>,
     /// The jobs of the trials that have been submitted.
     pub jobs: &'a RefCell<Vec<JobId>>,
 }
@@ -132,7 +132,7 @@ impl Searcher<'_> {
     /// An estimate only saves builds, so one that cannot be made is done without.
     async fn estimate(&self, batch: u64) -> Option<Estimate> {
         let options = &self.order.spec.options;
-        self.estimator?.at(&self.axis.shapes(options, batch), options.precision).await.ok()
+        self.predictor?.at(&self.axis.shapes(options, batch), options.precision).await.ok()
     }
 
     async fn trial(&self, target: &Target, batch: u64) -> Result<Build> {
