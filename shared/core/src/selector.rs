@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use crate::size::{self, GIB};
 use crate::target::{Target, gpu_slug, memory_class};
-use crate::text::listing;
-use crate::version::VersionPrefix;
+use crate::text::{join, listing};
+use crate::version::{TensorRtVersion, VersionPrefix};
 use crate::{Code, Problem, Result};
 
 const NEAREST: usize = 5;
@@ -32,6 +32,21 @@ impl Selector {
 
     pub fn is_ahead_of_time(&self) -> bool {
         self.gpu.starts_with("rtxsm")
+    }
+
+    /// The GPU as it was typed, with its words kept apart: `a16-1q`.
+    pub fn gpu_slug(&self) -> String {
+        gpu_slug(self.typed.split([':', '@']).next().unwrap_or_default())
+    }
+
+    pub fn memory_gib(&self) -> Option<u64> {
+        self.memory_gib
+    }
+
+    /// The oldest version that it matches, if it names any.
+    pub fn tensorrt(&self) -> Option<TensorRtVersion> {
+        let padded = format!("{}.0.0.0", self.tensorrt.as_ref()?);
+        join(padded.split('.').take(4), ".").parse().ok()
     }
 
     pub fn matches(&self, target: &Target) -> bool {
