@@ -1,5 +1,6 @@
 //! Everything that reaches the user. Results go to stdout, and all else to stderr.
 
+mod chart;
 mod meter;
 pub mod report;
 
@@ -13,6 +14,7 @@ use trtfarm_core::Problem;
 use trtfarm_core::api::ErrorBody;
 use trtfarm_core::text::printable;
 
+pub use self::chart::Canvas;
 pub use self::meter::Meter;
 
 pub struct Ui {
@@ -85,6 +87,32 @@ impl Ui {
     pub fn meter(&self, label: &str) -> Meter {
         Meter::new(self.live.as_ref(), label)
     }
+}
+
+/// A name on one line of at most `width` columns. Its end is kept, because names from one model
+/// differ there.
+pub fn shorten(name: &str, width: usize) -> String {
+    const CUT: &str = "...";
+    let name = printable(name).replace(['\n', '\t'], " ");
+    if console::measure_text_width(&name) <= width {
+        return name;
+    }
+    let fits = |end: &&str| console::measure_text_width(end) + CUT.len() <= width;
+    let ends = name.char_indices().rev().map(|(at, _)| &name[at..]);
+    format!("{CUT}{}", ends.take_while(fits).last().unwrap_or_default())
+}
+
+/// Prose in lines of at most `width` columns, unless one word is longer.
+pub fn wrap(text: &str, width: usize) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in printable(text).split_whitespace() {
+        let length = console::measure_text_width(word);
+        match lines.last_mut().filter(|line| console::measure_text_width(line) + length < width) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines.into_iter().map(|line| line + "\n").collect()
 }
 
 /// Rows in aligned columns under `headings`.

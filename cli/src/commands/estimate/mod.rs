@@ -1,21 +1,36 @@
 //! `trtfarm estimate`.
 
+mod axes;
+mod growth;
+mod limits;
 mod predictor;
+mod report;
+mod room;
+mod text;
 
 use std::process::ExitCode;
 
+use serde::Serialize;
 use trtfarm_core::precision::Precision;
-use trtfarm_core::shape::{self, Extent, Named, Shape};
+use trtfarm_core::selector::Selector;
+use trtfarm_core::shape::{Extent, Named, Shape};
 use trtfarm_core::{Result, size};
 
+pub use self::axes::{Shapes, largest_shapes};
+use self::growth::Change;
+use self::limits::Limits;
 pub use self::predictor::Predictor;
+use self::report::{Report, Subject};
 use crate::context::Context;
 use crate::source::{Graph, Location};
+use crate::ui::Canvas;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// An ONNX file: a path, hf://OWNER/REPO[@REVISION]/FILE, https://… or s3://…
     model: String,
+    /// Another export of it, to show what grew
+    other_model: Option<String>,
     /// An input's shape, such as images=8x3x640x640. A range counts at its largest; repeatable
     #[arg(long, value_name = "INPUT=SHAPE")]
     shape: Vec<Named<Shape>>,
@@ -25,14 +40,66 @@ pub struct Arguments {
     /// fp32, fp16, bf16 or int8 [default: the model's own]
     #[arg(long)]
     precision: Option<Precision>,
+    /// Say whether it fits there: `local`, a target id, or GPU[:MEMORY][@TENSORRT], such as t4 or
+    /// jetson-nano:4g@8.2. It need not be in a farm; repeatable
+    #[arg(long, short)]
+    target: Vec<Selector>,
+    /// Say whether the plan itself fits in this much: weights, activations and buffers
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    memory: Option<u64>,
+    /// The axis that is the batch [default: the first of each input]
+    #[arg(long, value_name = "AXIS")]
+    batch_dim: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    report: Report,
+    #[serde(flatten)]
+    comparison: Option<Comparison>,
+    /// What was taken for granted about targets that no agent has measured.
+    assumed: Vec<String>,
+    calibrated_against: &'static str,
+}
+
+#[derive(Serialize)]
+struct Comparison {
+    other: Report,
+    /// From the first model to the other.
+    growth: Vec<Change>,
 }
 
 pub async fn run(context: &Context<'_>, args: &Arguments) -> Result<ExitCode> {
     let graph = Graph::load(context, Location::parse(&args.model)?).await?;
-    let profile = shape::resolve(&graph.model.inputs, &args.shape, &args.dim)?;
-    let largest = |shape: Shape| shape.0.iter().map(|extent| extent.max).collect();
-    let shapes = profile.into_iter().map(|(name, shape)| (name, largest(shape))).collect();
-    let estimate = Predictor::open(context, &graph).await?.at(&shapes, args.precision).await?;
-    context.ui.result(&estimate, || format!("{}\n", size::show(estimate.total().expected)));
+    let other = match &args.other_model {
+        Some(model) => Some(Graph::load(context, Location::parse(model)?).await?),
+        None => None,
+    };
+    let subject = Subject::new(&graph, other.as_ref(), args)?;
+    let other_subject =
+        other.as_ref().map(|it| Subject::new(it, Some(&graph), args)).transpose()?;
+    let (limits, predictor) = tokio::join!(
+        Limits::resolve(context, &args.target, args.memory),
+        Predictor::open(context, &graph)
+    );
+    let (limits, predictor) = (limits?, predictor?);
+
+    let report = subject.report(&predictor, args.precision, &limits).await?;
+    let mut comparison = None;
+    if let Some((graph, subject)) = other.as_ref().zip(other_subject) {
+        let predictor = predictor.open_other(graph).await?;
+        let other = subject.report(&predictor, args.precision, &limits).await?;
+        let growth = growth::changes(&report.estimate, &other.estimate);
+        comparison = Some(Comparison { other, growth });
+    }
+    let assumed = limits.assumed.clone();
+    let answer = Answer { report, comparison, assumed, calibrated_against: "tensorrt-rtx" };
+    context.ui.result(&answer, || text::answer(&answer, &limits, Canvas::of_stdout()));
+    for report in [&answer.report].into_iter().chain(answer.comparison.iter().map(|c| &c.other)) {
+        if report.too_many_elements {
+            context.ui.warn(&text::too_many_elements(report));
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }

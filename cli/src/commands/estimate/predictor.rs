@@ -1,6 +1,5 @@
 //! Runs the prediction for one model, at any number of shapes.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use trtfarm_core::precision::Precision;
 use trtfarm_core::{Context as _, Digest, Problem, Result};
 use trtfarm_onnx::estimate::Outline;
 
+use super::Shapes;
 use crate::context::Context;
 use crate::source::Graph;
 
@@ -53,15 +53,15 @@ impl Predictor {
     }
 
     /// The memory at `shapes`, which has every dynamic input.
-    pub async fn at(
-        &self,
-        shapes: &BTreeMap<String, Vec<u64>>,
-        precision: Option<Precision>,
-    ) -> Result<Estimate> {
-        let (loaded, shapes) = (Arc::clone(&self.0), shapes.clone());
-        let precision = precision.filter(|precision| *precision != loaded.own);
-        spawn_blocking(move || loaded.outline.estimate(&loaded.library, &shapes, precision))
-            .await
-            .context("the estimate was interrupted")?
+    pub async fn at(&self, shapes: &Shapes, precision: Option<Precision>) -> Result<Estimate> {
+        let (predictor, shapes) = (self.clone(), shapes.clone());
+        let estimating = spawn_blocking(move || predictor.blocking_at(&shapes, precision));
+        estimating.await.context("the estimate was interrupted")?
+    }
+
+    /// The same, for a thread that may block.
+    pub fn blocking_at(&self, shapes: &Shapes, precision: Option<Precision>) -> Result<Estimate> {
+        let Loaded { outline, library, own } = &*self.0;
+        outline.estimate(library, shapes, precision.filter(|precision| precision != own))
     }
 }

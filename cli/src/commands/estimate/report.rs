@@ -1,0 +1,91 @@
+//! All that is known about one model's memory. This is the JSON.
+
+use serde::Serialize;
+use trtfarm_core::estimate::{Estimate, MAX_ELEMENTS, Range};
+use trtfarm_core::precision::Precision;
+use trtfarm_core::shape::{self, Axis, Named, Tensor};
+use trtfarm_core::{Digest, Result};
+
+use super::axes::{self, Scales, Shapes};
+use super::limits::Limits;
+use super::room::{Question, Room};
+use super::{Arguments, Predictor};
+use crate::source::Graph;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub model: String,
+    /// The same for models that differ only in the values of their weights.
+    pub graph: Digest,
+    /// Every input's shape.
+    pub inputs: Shapes,
+    pub precision: Precision,
+    #[serde(flatten)]
+    pub estimate: Estimate,
+    /// Weights, buffers and activations.
+    pub total: Range,
+    /// Whether some tensor has more than 2^31 elements.
+    pub too_many_elements: bool,
+    #[serde(flatten)]
+    pub room: Option<Room>,
+}
+
+/// A model, and what the flags come to for it.
+pub struct Subject<'a> {
+    graph: &'a Graph,
+    shapes: Shapes,
+    scales: Scales,
+}
+
+impl<'a> Subject<'a> {
+    /// A flag that only `other`, the model that it is compared with, can use is left out.
+    pub fn new(graph: &'a Graph, other: Option<&Graph>, args: &Arguments) -> Result<Self> {
+        let inputs = &graph.model.inputs;
+        let applies = |uses: &dyn Fn(&Tensor) -> bool| {
+            inputs.iter().any(uses) || !other.is_some_and(|it| it.model.inputs.iter().any(uses))
+        };
+        let has_axis = |name: &str| applies(&|it| it.axes.contains(&Axis::Named(name.into())));
+        let (mut shapes, mut dims) = (args.shape.clone(), args.dim.clone());
+        shapes.retain(|Named(name, _)| applies(&|it| it.name == *name && it.is_dynamic()));
+        dims.retain(|Named(name, _)| has_axis(name));
+        let batch_dim = args.batch_dim.as_deref().filter(|name| has_axis(name));
+
+        let settle = || {
+            let shapes = axes::largest_shapes(&shape::resolve(inputs, &shapes, &dims)?);
+            Ok(Self { graph, scales: Scales::new(inputs, &shapes, batch_dim)?, shapes })
+        };
+        settle().map_err(|mut problem: trtfarm_core::Problem| {
+            if other.is_some() {
+                problem.message = format!("{}: {}", graph.location, problem.message);
+            }
+            problem
+        })
+    }
+
+    pub async fn report(
+        self,
+        predictor: &Predictor,
+        precision: Option<Precision>,
+        limits: &Limits,
+    ) -> Result<Report> {
+        let Self { graph, shapes, scales } = self;
+        let estimate = predictor.at(&shapes, precision).await?;
+        let inputs = axes::with_fixed(&graph.model.inputs, &shapes);
+        let question = Question {
+            predictor: predictor.clone(),
+            precision,
+            estimate: estimate.clone(),
+            limits: limits.all.clone(),
+        };
+        Ok(Report {
+            model: graph.location.to_string(),
+            graph: predictor.digest(),
+            precision: precision.unwrap_or_else(|| graph.model.precision()),
+            total: estimate.total(),
+            too_many_elements: estimate.largest_elements > MAX_ELEMENTS,
+            room: question.answer(scales, &inputs).await?,
+            inputs,
+            estimate,
+        })
+    }
+}

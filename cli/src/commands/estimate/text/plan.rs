@@ -1,0 +1,78 @@
+//! What the plan itself needs, and where.
+
+use trtfarm_core::estimate::{Buffer, Estimate, Range};
+use trtfarm_core::size::{self, MIB};
+
+use super::{Report, figure, shape, shapes, some, sum};
+use crate::ui::{Canvas, shorten, table, wrap};
+
+const MOST_TENSORS: usize = 8;
+
+pub fn sections(report: &Report, canvas: Canvas) -> Vec<String> {
+    let Report { model, inputs, precision, estimate, total, .. } = report;
+    let exactly = |bytes| Range { low: bytes, expected: bytes, high: bytes };
+    let lines = [
+        ("weights", exactly(estimate.weights)),
+        ("input and output buffers", exactly(estimate.io)),
+        ("activations and workspace", estimate.activations),
+        ("total", *total),
+    ];
+    vec![
+        wrap(&format!("{model} in {precision}, at {}", shapes(inputs)), canvas.width),
+        sum("THE PLAN", lines),
+        chart(estimate, canvas),
+        peak(&estimate.peak_tensors, canvas),
+        wrap(&data_dependent(&estimate.data_dependent), canvas.width),
+        wrap(&workspace(estimate), canvas.width),
+    ]
+}
+
+fn chart(Estimate { steps, peak_node, .. }: &Estimate, canvas: Canvas) -> String {
+    let named = steps.iter().enumerate().filter(|(_, step)| step.node == *peak_node);
+    let Some((index, peak)) = named.max_by_key(|(_, step)| step.live) else { return String::new() };
+    let live: Vec<u64> = steps.iter().map(|step| step.live).collect();
+    match canvas.chart(&live, index, &format!("{peak_node} ({})", peak.operator)) {
+        chart if chart.is_empty() => chart,
+        chart => format!("ACTIVATIONS, STEP 1 TO {}\n{chart}", steps.len()),
+    }
+}
+
+fn peak(tensors: &[Buffer], canvas: Canvas) -> String {
+    if tensors.is_empty() {
+        return String::new();
+    }
+    let (listed, rest) = tensors.split_at(tensors.len().min(MOST_TENSORS));
+    let kind = |tensor: &Buffer| format!("{} {}", tensor.dtype, shape(&tensor.shape));
+    let taken = listed.iter().map(|tensor| kind(tensor).len()).max().unwrap_or(0) + 16;
+    let room = canvas.width.saturating_sub(taken).max(15);
+    let row = |tensor: &Buffer| {
+        [format!("  {}", shorten(&tensor.name, room)), figure(tensor.bytes), kind(tensor)]
+    };
+    let bytes = rest.iter().fold(0u64, |sum, tensor| sum.saturating_add(tensor.bytes));
+    let more = (!rest.is_empty())
+        .then(|| [format!("  and {} more", rest.len()), figure(bytes), String::new()]);
+    table(["ALIVE AT THE PEAK", "      SIZE", "SHAPE"], listed.iter().map(row).chain(more))
+}
+
+fn data_dependent(nodes: &[String]) -> String {
+    if nodes.is_empty() {
+        return String::new();
+    }
+    format!(
+        "The range is wider because the output size of these nodes depends on the data, or could \
+         not be worked out: {}.",
+        some(nodes.to_vec())
+    )
+}
+
+fn workspace(Estimate { workspace, .. }: &Estimate) -> String {
+    format!(
+        "The build needs a workspace limit of {} to {}, which is part of the activations. \
+         `trtfarm build --workspace {mib}MiB` sets it, as does trtexec's \
+         `--memPoolSize=workspace:{mib}` (`--workspace={mib}` before 8.4). With too little, \
+         TensorRT may say that it could not find any implementation for a node.",
+        size::show(workspace.low),
+        size::show(workspace.high),
+        mib = workspace.high.div_ceil(MIB).max(1),
+    )
+}

@@ -1,0 +1,95 @@
+//! Whether it fits, and what would.
+
+use trtfarm_core::fit::{Fits, Stop, Verdict};
+use trtfarm_core::size;
+
+use super::super::room::{MaxInput, Room};
+use super::{Limits, Report, shapes, sum};
+use crate::ui::{Canvas, shorten, wrap};
+
+pub fn sections(report: &Report, limits: &Limits, canvas: Canvas) -> Vec<String> {
+    let Some(room) = &report.room else { return Vec::new() };
+    let with_overhead = room.verdicts.iter().filter(|verdict| !verdict.overhead.is_empty());
+    let mut sections: Vec<String> = with_overhead.map(|it| counted(report, it)).collect();
+
+    let mut lines: Vec<String> = room.verdicts.iter().map(conclusion).collect();
+    lines.extend(batch(room));
+    lines.extend(room.max_input.as_ref().map(input));
+    let has_libraries = limits.devices.iter().any(|it| it.memory.is_some() && it.loads_libraries());
+    if room.fits != Fits::Yes && has_libraries {
+        let flag = "--tactic-sources -cudnn,-cublas,-cublas_lt";
+        lines.push(format!("`trtfarm build {flag}` saves what cuDNN and cuBLAS take."));
+    }
+    if room.fits != Fits::Yes && limits.devices.iter().any(|device| device.shares_ram()) {
+        lines.push(
+            "A Jetson's GPU shares its RAM. Swap is not GPU memory, and is not counted.".into(),
+        );
+    }
+    sections.push(lines.iter().map(|line| wrap(line, canvas.width)).collect());
+    sections
+}
+
+fn counted(report: &Report, verdict: &Verdict) -> String {
+    let heading = match &verdict.target {
+        Some(target) => format!("ON {}", shorten(target, 40)),
+        None => "IN THE BUDGET".into(),
+    };
+    let overhead = verdict.overhead.iter().map(|item| (item.what, item.bytes));
+    let lines = [("the plan", report.total)].into_iter().chain(overhead);
+    sum(&heading, lines.chain([("total", verdict.needed)]))
+}
+
+fn conclusion(Verdict { target, memory, needed, fits, .. }: &Verdict) -> String {
+    let place = match target {
+        Some(target) => format!("the {} of {target}", size::show(*memory)),
+        None => format!("a budget of {}", size::show(*memory)),
+    };
+    let [low, expected, high] = [needed.low, needed.expected, needed.high].map(size::show);
+    let why = match fits {
+        Fits::Yes => format!("It needs at most {high}"),
+        Fits::No => format!("It needs at least {low}"),
+        Fits::Maybe if needed.high <= *memory => "There is room, but a tensor is too long".into(),
+        Fits::Maybe => format!("It needs about {expected}, and up to {high}"),
+    };
+    format!("Fits {place}: {fits}. {why}.")
+}
+
+fn because(stop: Stop) -> &'static str {
+    match stop {
+        Stop::Memory => "",
+        Stop::Elements => " Past that, a tensor has over 2^31 elements.",
+        Stop::Model => " Past that, the model's shapes do not work out.",
+    }
+}
+
+fn batch(room: &Room) -> Option<String> {
+    let (largest, safe) = room.max_batch.zip(room.safe_batch)?;
+    let stop = because(room.batch_limited_by?);
+    Some(match safe {
+        _ if largest == 0 => "Largest batch: none. Not even 1 is expected to fit.".into(),
+        _ if safe == largest => format!("Largest batch: {largest}.{stop}"),
+        0 => format!("Largest batch: about {largest}, though not even 1 is a sure fit.{stop}"),
+        _ => format!("Largest batch: about {largest}, and {safe} to be safe.{stop}"),
+    })
+}
+
+fn input(largest: &MaxInput) -> String {
+    let MaxInput { factor, extrapolated, limited_by, .. } = *largest;
+    let (sizes, stop) = (largest.shapes.as_ref().map(shapes), because(limited_by));
+    match sizes {
+        _ if factor == 0.0 => "Largest input: none is expected to fit.".into(),
+        Some(sizes) if !extrapolated => format!("Largest input: about {sizes}.{stop}"),
+        _ => {
+            let change = match factor {
+                ..0.1 => format!("must shrink to {:.1}% of", factor * 100.0),
+                ..1.0 => format!("must shrink to {}% of", (factor * 100.0).floor()),
+                _ => format!("could grow to {:.1} times", (factor * 10.0).floor() / 10.0),
+            };
+            let example = sizes.map(|sizes| format!(", such as {sizes}")).unwrap_or_default();
+            format!(
+                "Largest input (extrapolated, as the export's size is fixed): it {change} its \
+                 elements{example}.{stop}"
+            )
+        }
+    }
+}
