@@ -14,10 +14,12 @@ use trtfarm_client::Client;
 use trtfarm_client::transport::{Http, Transport};
 use trtfarm_coordinator::bus::MemoryBus;
 use trtfarm_coordinator::{Coordinator, Settings, secrets};
+use trtfarm_core::selector::Selector;
 use trtfarm_core::{Context as _, Problem, Result};
 use trtfarm_store::{Store, backend};
 
 use crate::args::Global;
+use crate::project::Project;
 use crate::ui::Ui;
 
 pub struct Context<'a> {
@@ -65,6 +67,16 @@ impl<'a> Context<'a> {
 
     pub fn config(&self) -> Result<Config> {
         Config::load(self.global.config.as_deref(), self.home.join("agent.toml"))
+    }
+
+    pub fn project(&self) -> Result<Option<Project>> {
+        Project::find(self.global.project.as_deref())
+    }
+
+    /// `selectors`, with each name from the project file replaced by what it stands for.
+    pub fn selectors(&self, typed: &[Selector]) -> Result<Vec<Selector>> {
+        let project = if typed.is_empty() { None } else { self.project()? };
+        Ok(Project::expand(project.as_ref(), typed))
     }
 
     /// Measures this host, and shows its warnings.

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod context;
 mod deliver;
+mod project;
 mod signals;
 mod source;
 mod ui;

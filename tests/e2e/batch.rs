@@ -18,13 +18,20 @@ fn the_detector_fits_seven_in_a_gibibyte_and_the_answer_is_kept() {
     let build = user.build(&line, 0);
     assert_eq!(build["batch_search"]["max_batch"], 7);
     assert!(trials(&build).len() <= 4 && trials(&build).contains(&(8, false)), "{build}");
-    assert_eq!((&build["cached"], &build["batch_search"]["limit"]), (&json!(false), &json!("budget")));
-    let parts = ["weights", "activations", "io"].map(|part| build["memory"][part].as_u64().unwrap());
+    assert_eq!(
+        (&build["cached"], &build["batch_search"]["limit"]),
+        (&json!(false), &json!("budget"))
+    );
+    let parts =
+        ["weights", "activations", "io"].map(|part| build["memory"][part].as_u64().unwrap());
     assert!(parts.iter().sum::<u64>() <= 1 << 30);
 
     // Trials move no tag.
     let plans = user.json("plans", 0);
-    assert_eq!((&plans["plans"][0]["revision"], &plans["plans"][0]["job"]), (&json!(1), &build["job"]));
+    assert_eq!(
+        (&plans["plans"][0]["revision"], &plans["plans"][0]["job"]),
+        (&json!(1), &build["job"])
+    );
     let jobs = user.jobs().len();
     let again = user.run(&format!("build {}", line.replace("=1x3", "=99x3")), 0);
     assert_has(&again.stdout, "the largest batch is 7; batch 8 takes");
@@ -32,6 +39,40 @@ fn the_detector_fits_seven_in_a_gibibyte_and_the_answer_is_kept() {
     assert_eq!((&plain["plan"]["sha256"], user.jobs().len()), (&build["plan"]["sha256"], jobs));
     let waited = user.json(&format!("wait {}", text(&build["job"])), 0);
     assert_eq!(waited["builds"][0]["batch_search"], build["batch_search"]);
+}
+
+#[test]
+fn a_saved_batch_is_what_the_project_builds_from_then_on() {
+    let user = User::with_tensorrt().with_onnx_runtime();
+    user.write(
+        "trtfarm.toml",
+        "\u{feff}# Ours.\r\n[targets]\r\ndesktop = 'rtx-sm86'  # the lab\r\n",
+    );
+    let search = "conv.onnx --max-batch auto --memory 16MiB --save --target";
+    let found = user.build(&format!("{search} desktop"), 0);
+    let batch = &found["batch_search"]["max_batch"];
+    let written = String::from_utf8(user.read("trtfarm.toml")).unwrap();
+    assert_has(&written, "# Ours.\r\n[targets]\r\ndesktop = 'rtx-sm86'  # the lab\r\n");
+    assert_has(&written, &format!("[models.conv.on.desktop]\r\nmax_batch = {batch}\r\n"));
+
+    // A larger budget would move a search, and moves no saved batch.
+    user.write("trtfarm.toml", written.replace("16MiB", "32MiB"));
+    assert_eq!(user.build("", 0)["plan"]["sha256"], found["plan"]["sha256"]);
+    let other = user.refusal(&format!("build {search} rtx-sm89 --precision fp16"), 2, "bad_input");
+    assert_has(&other, "other settings");
+
+    user.write(
+        "trtfarm.toml",
+        written.replace("16MiB", "32MiB").replace("[\"desktop\"]", "['desktop', 'rtx-sm89']"),
+    );
+    let both = user.json("build --save", 0);
+    let larger = &both["builds"][1]["batch_search"]["max_batch"];
+    assert!(larger.as_u64() > batch.as_u64() && both["builds"][0]["cached"] == true, "{both}");
+    assert_has(
+        &String::from_utf8(user.read("trtfarm.toml")).unwrap(),
+        &format!("rtx-sm89]\r\nmax_batch = {larger}"),
+    );
+    assert_eq!(list(&user.json("plans", 0)["plans"]).len(), 2);
 }
 
 #[test]
@@ -56,10 +97,14 @@ fn each_target_gets_its_own_batch_under_one_tag_with_no_estimate_to_start_from()
     let (_agents, user) = (hosts.map(|host| farm.agent_on(host, "")), farm.submitter());
     trtexec.set_fault("memory for each sample 200000000");
     let answer = user.json("build conv.onnx --max-batch auto -t t4 -t a10", 0);
-    let batch = |index: usize| answer["builds"][index]["batch_search"]["max_batch"].as_u64().unwrap();
+    let batch =
+        |index: usize| answer["builds"][index]["batch_search"]["max_batch"].as_u64().unwrap();
     assert!(batch(0).abs_diff(batch(1)) == 2, "{answer}");
     let plans = user.json("plans", 0);
-    assert_eq!(list(&plans["plans"]).iter().map(|plan| &plan["revision"]).collect::<Vec<_>>(), [1, 1]);
+    assert_eq!(
+        list(&plans["plans"]).iter().map(|plan| &plan["revision"]).collect::<Vec<_>>(),
+        [1, 1]
+    );
 }
 
 #[test]
@@ -83,10 +128,14 @@ fn a_search_that_cannot_be_made_is_refused_before_any_build() {
     let user = User::with_tensorrt();
     for (arguments, code, part) in [
         ("conv.onnx --max-batch auto", "bad_input", "Add --memory"),
-        ("conv.onnx --max-batch 8", "bad_input", "--dim batch=1..8"),
+        ("conv.onnx --max-batch most", "bad_input", "or `auto`"),
         ("conv.onnx --dim batch=1 --memory 1G", "bad_input", "--max-batch"),
         ("fixed.onnx --max-batch auto --memory 1G", "bad_shapes", "fixed batch"),
-        ("conv.onnx --max-batch auto --memory 1G --batch-dim n", "bad_shapes", "[batch, 3, 16, 16]"),
+        (
+            "conv.onnx --max-batch auto --memory 1G --batch-dim n",
+            "bad_shapes",
+            "[batch, 3, 16, 16]",
+        ),
     ] {
         assert_has(&user.refusal(&format!("build {arguments} -t rtx-sm86"), 2, code), part);
     }

@@ -29,7 +29,8 @@ fn hints(diagnosis: &Value) -> String {
 fn a_the_largest_batch_on_an_8_gb_card() {
     let standin = StandIn::new();
     let gpu = "NVIDIA GeForce RTX 2070,7.5,8192,GPU-aaaa";
-    let user = classic_host(&standin, gpu, &tool("torch/bin/python")).with("STANDIN_TORCH_GPU", "1");
+    let user =
+        classic_host(&standin, gpu, &tool("torch/bin/python")).with("STANDIN_TORCH_GPU", "1");
     let user = with_shipped(user, "torch-tensorrt", "host.python = './python'");
     user.write(
         "export.log",
@@ -76,17 +77,25 @@ fn b_the_jetson_nano_that_has_no_implementation() {
 
     let failed = nano.build(line, 1);
     let diagnosis = &failed["diagnosis"];
-    assert_eq!((text(&diagnosis["cause"]), text(&diagnosis["node"])), ("watchdog_timeout", "ArgMax_260"));
+    assert_eq!(
+        (text(&diagnosis["cause"]), text(&diagnosis["node"])),
+        ("watchdog_timeout", "ArgMax_260")
+    );
     assert_has(&hints(diagnosis).to_lowercase(), "swap");
     assert_has(&hints(diagnosis), "watchdog_helper");
     assert_eq!(tries(&failed), ["build watchdog_timeout"]);
 
-    let refusing = configured(nano, "watchdog_helper = ['sh', '-c', 'echo a password is required >&2']");
+    let refusing =
+        configured(nano, "watchdog_helper = ['sh', '-c', 'echo a password is required >&2']");
     assert_has(text(&refusing.build(line, 1)["diagnosis"]["summary"]), "a password is required");
 
     // The shipped helper, with the stand-in's file in place of the kernel's.
-    let helper = std::fs::read_to_string(repository().join("deploy/jetson/trtfarm-watchdog")).unwrap();
-    refusing.write("helper", helper.replace("=/sys/", &format!("={}/sys/", refusing.path("sysroot").display())));
+    let helper =
+        std::fs::read_to_string(repository().join("deploy/jetson/trtfarm-watchdog")).unwrap();
+    refusing.write(
+        "helper",
+        helper.replace("=/sys/", &format!("={}/sys/", refusing.path("sysroot").display())),
+    );
     let nano = configured(refusing, "watchdog_helper = ['sh', 'helper']");
     let build = nano.build(line, 0);
     assert_eq!(tries(&build), ["build watchdog_timeout", "verify ok"]);
@@ -97,7 +106,8 @@ fn b_the_jetson_nano_that_has_no_implementation() {
 
     // Not even a killed agent leaves it lifted.
     trtexec.set_fault("slow tactic, then hang");
-    let is = |state: &str| (std::fs::read_to_string(&switch).unwrap().trim() == state).then_some(());
+    let is =
+        |state: &str| (std::fs::read_to_string(&switch).unwrap().trim() == state).then_some(());
     let mut killed = nano.start(&format!("build {line} --rebuild"));
     eventually("the watchdog is lifted", || is("N"));
     killed.kill();
@@ -112,9 +122,10 @@ fn c_the_1_gb_vgpu() {
         let host = classic_host(&standin, gpu, &tool("python/bin/python"));
         with_shipped(host, "tensorrtx", &entry)
     };
-    let (one, two) = ("NVIDIA A16-1Q,8.6,1024,GPU-aaaa,vgpu", "NVIDIA A16-2Q,8.6,2048,GPU-bbbb,vgpu");
+    let (one, two) =
+        ("NVIDIA A16-1Q,8.6,1024,GPU-aaaa,vgpu", "NVIDIA A16-2Q,8.6,2048,GPU-bbbb,vgpu");
     let _agents = [one, two].map(|gpu| farm.agent_on(guest(gpu), ""));
-    let (user, device) = (farm.submitter(), farm.joined(guest(one), "fetch"));
+    let (user, device) = (farm.submitter(), farm.admit(guest(one), "fetch"));
     user.write("yolov7.wts", "1\nconv.weight 1 3f800000\n");
     let line = "yolov7.wts --recipe tensorrtx --param variant=t --target";
 
@@ -137,7 +148,8 @@ fn d_24_gb_is_not_enough() {
     let trtexec = Trtexec::new("8.4.1.5");
     let user = trtexec.host("NVIDIA GeForce RTX 3090,8.6,24576,GPU-aaaa,wddm").with_onnx_runtime();
     write_models(&user, "python/bin/python", "stereo");
-    let [small, large] = ["small", "large"].map(|name| user.json(&format!("estimate {name}.onnx -t local"), 0));
+    let [small, large] =
+        ["small", "large"].map(|name| user.json(&format!("estimate {name}.onnx -t local"), 0));
     let workspace = |estimate: &Value| estimate["workspace"]["high"].as_u64().unwrap();
     assert!(workspace(&large) > 4 * workspace(&small), "{small} {large}");
     let peak = text(&large["peak_tensors"][0]["name"]);

@@ -247,7 +247,8 @@ fn tensorrtx_is_compiled_for_the_job_obeys_its_settings_and_is_not_believed() {
     let line = "m.wts --recipe tensorrtx -t a16-1q@8.0 --param variant=t --out plans";
     let lean = format!("{line} --tactic-sources -cudnn,-cublas --workspace 64");
 
-    let lied = user.build(&format!("{line} --tactic-sources +cudnn,+cublas,+cublas_lt --workspace 16"), 1);
+    let lied =
+        user.build(&format!("{line} --tactic-sources +cudnn,+cublas,+cublas_lt --workspace 16"), 1);
     assert_has(&log(&user, &lied), "Build engine successfully!");
     assert_has(&log(&user, &lied), "a plan that does not load");
     assert_failed(&lied, "library_alloc_failed", "cuDNN");

@@ -4,16 +4,19 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use toml::Value;
 use trtfarm_core::text::{closest, decode, join};
 use trtfarm_core::{Code, Context, Problem, Result};
 
 const QUOTE_PATHS: &str = "Put a path that has backslashes in 'single quotes'.";
 
 pub struct TomlFile {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Absolute. Relative paths in the file start here.
     pub folder: PathBuf,
-    text: String,
+    /// With `\n` for every line ending.
+    pub text: String,
 }
 
 impl TomlFile {
@@ -79,4 +82,12 @@ impl TomlFile {
         };
         Problem::input(format!("{}, line {}: {why}", self.path.display(), number + 1)).hint(hint)
     }
+}
+
+/// A string as it is, and any other value as it was written.
+pub fn text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    Ok(match Value::deserialize(from)? {
+        Value::String(text) => text,
+        other => other.to_string(),
+    })
 }

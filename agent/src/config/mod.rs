@@ -1,6 +1,6 @@
 //! What an agent's owner has allowed and set, in `agent.toml`.
 
-pub(crate) mod file;
+pub mod file;
 #[cfg(test)]
 mod tests;
 mod values;

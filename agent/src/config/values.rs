@@ -10,14 +10,7 @@ use toml::Value;
 use trtfarm_core::size;
 
 use super::Entry;
-
-/// A string as it is, and any other value as it was written.
-fn text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    Ok(match Value::deserialize(from)? {
-        Value::String(text) => text,
-        other => other.to_string(),
-    })
-}
+use super::file::text;
 
 /// In bytes.
 pub struct Size(pub u64);

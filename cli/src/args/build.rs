@@ -1,6 +1,8 @@
 //! The flags of `build`.
 
+use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use clap::Args;
@@ -19,7 +21,11 @@ use super::seconds;
 #[derive(Args)]
 pub struct Build {
     /// An ONNX file, or a recipe's input: a path, hf://OWNER/REPO[@REVISION]/FILE, https://… or s3://…
-    pub model: String,
+    /// [default: every model of trtfarm.toml]
+    pub model: Option<String>,
+    /// Write the batch that a search finds into trtfarm.toml
+    #[arg(long)]
+    pub save: bool,
     #[command(flatten)]
     pub placement: Placement,
     #[command(flatten)]
@@ -29,7 +35,7 @@ pub struct Build {
 }
 
 /// All that decides what is built for a target, and what it must pass.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default, PartialEq)]
 pub struct How {
     #[command(flatten)]
     pub tuning: Tuning,
@@ -44,10 +50,11 @@ pub struct How {
 /// Where a build goes, and under what name.
 #[derive(Args)]
 pub struct Placement {
-    /// `local`, a target id, or GPU[:MEMORY][@TENSORRT], such as rtx-sm86 or t4@8.6; repeatable
-    #[arg(long, short, required = true)]
+    /// `local`, a target id, or GPU[:MEMORY][@TENSORRT], such as rtx-sm86 or t4@8.6, or a name
+    /// from trtfarm.toml; repeatable
+    #[arg(long, short)]
     pub target: Vec<Selector>,
-    /// [NAMESPACE/]NAME to publish under [default: the file's stem]
+    /// [NAMESPACE/]NAME to publish under [default: the file's stem]. With no MODEL, the one to build
     #[arg(long)]
     pub name: Option<Name>,
     /// The tag to move once every target has succeeded
@@ -74,7 +81,7 @@ pub struct Placement {
 }
 
 /// What `build` and `wait` share.
-#[derive(Args, Clone)]
+#[derive(Args)]
 pub struct Collect {
     /// Write the plans into this folder
     #[arg(long, short, value_name = "DIR")]
@@ -87,7 +94,7 @@ pub struct Collect {
     pub file: Option<PathBuf>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "The plan")]
 pub struct Tuning {
     /// An input's shape, such as images=1..8x3x640x640; repeatable
@@ -107,7 +114,7 @@ pub struct Tuning {
     #[arg(long, value_name = "FILE")]
     pub calibration_data: Option<PathBuf>,
     /// For int8: the cache that an earlier calibration wrote
-    #[arg(long, value_name = "FILE", conflicts_with = "calibration_data")]
+    #[arg(long, value_name = "FILE")]
     pub calibration_cache: Option<PathBuf>,
     /// The limit on scratch memory, such as 512MiB. A bare number is MiB
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
@@ -128,7 +135,7 @@ pub struct Tuning {
     #[arg(long, value_name = "CORE")]
     pub dla: Option<u8>,
     /// Let layers that the DLA lacks run on the GPU
-    #[arg(long, requires = "dla")]
+    #[arg(long)]
     pub gpu_fallback: bool,
     /// Let the plan run on other GPUs: same-cc or ampere+
     #[arg(long, value_name = "MODE")]
@@ -138,22 +145,23 @@ pub struct Tuning {
     pub version_compatible: bool,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "The largest batch")]
 pub struct Search {
-    /// Find the largest batch that builds, fits the budget and, on a device, runs
-    #[arg(long, value_name = "auto", value_parser = auto, conflicts_with_all = ["profile", "no_wait"])]
-    pub max_batch: Option<()>,
+    /// The largest batch that the plan takes. `auto` finds the largest that builds, fits the budget
+    /// and, on a device, runs
+    #[arg(long, value_name = "auto|N")]
+    pub max_batch: Option<MaxBatch>,
     /// The budget for the plan's weights, activations and buffers [default: what the GPU has free,
     /// less the CUDA context]
-    #[arg(long, value_name = "SIZE", value_parser = size::parse, requires = "max_batch")]
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     pub memory: Option<u64>,
-    /// The named axis, or the recipe's parameter, to search [default: each input's first axis]
-    #[arg(long, value_name = "NAME", requires = "max_batch")]
+    /// The named axis, or the recipe's parameter, that is the batch [default: each input's first axis]
+    #[arg(long, value_name = "NAME")]
     pub batch_dim: Option<String>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Verification")]
 pub struct Verify {
     /// The least that will do: built, ran or matched [default: the most that can be had]
@@ -167,33 +175,87 @@ pub struct Verify {
     pub tolerance: Option<f64>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Recipes")]
 pub struct Recipe {
     /// Build with a program that the agents' owners have listed
     #[arg(id = "recipe", long = "recipe", value_name = "NAME")]
     pub name: Option<String>,
     /// One of its parameters; repeatable
-    #[arg(long, value_name = "NAME=VALUE", requires = "recipe", value_parser = pair)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     pub param: Vec<(String, String)>,
     /// One of its further input files; repeatable
-    #[arg(long, value_name = "NAME=FILE", requires = "recipe", value_parser = pair)]
+    #[arg(long, value_name = "NAME=FILE", value_parser = pair)]
     pub file: Vec<(String, String)>,
 }
 
-fn auto(text: &str) -> Result<()> {
-    if text.trim().eq_ignore_ascii_case("auto") {
-        return Ok(());
+#[derive(Clone, Copy, PartialEq)]
+pub enum MaxBatch {
+    Auto,
+    Fixed(u64),
+}
+
+impl FromStr for MaxBatch {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().parse::<i32>() {
+            Ok(batch @ 1..) => Ok(Self::Fixed(batch as u64)),
+            _ if text.trim().eq_ignore_ascii_case("auto") => Ok(Self::Auto),
+            _ => Err(Problem::input(format!("`{text}` is not a largest batch"))
+                .hint("Give a whole number from 1, or `auto`.")),
+        }
     }
-    Err(Problem::input(format!("--max-batch takes `auto`, not `{text}`"))
-        .hint("To set the batch yourself, give a range: --dim batch=1..8."))
+}
+
+impl fmt::Display for MaxBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Fixed(batch) => batch.fmt(f),
+        }
+    }
+}
+
+impl How {
+    pub fn is_search(&self) -> bool {
+        self.search.max_batch == Some(MaxBatch::Auto)
+    }
+
+    /// Refuses an option that would do nothing, or that another contradicts.
+    pub fn check(&self) -> Result<()> {
+        let Self { tuning, search, recipe, .. } = self;
+        let has_batch = search.max_batch.is_some();
+        let has_values = !recipe.param.is_empty() || !recipe.file.is_empty();
+        let needs = [
+            (search.memory.is_some() && !has_batch, "--memory", "--max-batch auto"),
+            (search.batch_dim.is_some() && !has_batch, "--batch-dim", "--max-batch"),
+            (tuning.gpu_fallback && tuning.dla.is_none(), "--gpu-fallback", "--dla"),
+            (has_values && recipe.name.is_none(), "--param or --file", "--recipe"),
+        ];
+        let has_both = tuning.calibration_cache.is_some() && tuning.calibration_data.is_some();
+        let excludes = [
+            (has_batch && !tuning.profile.is_empty(), "--max-batch", "--profile"),
+            (has_both, "--calibration-cache", "--calibration-data"),
+        ];
+        if let Some((_, flag, other)) = needs.into_iter().find(|rule| rule.0) {
+            return Err(Problem::input(format!("{flag} does nothing without {other}"))
+                .hint("Add that, or leave it out."));
+        }
+        match excludes.into_iter().find(|rule| rule.0) {
+            Some((_, flag, other)) => {
+                Err(Problem::input(format!("{flag} cannot go with {other}")).hint("Leave one out."))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 fn profile(text: &str) -> Result<Vec<Named<Shape>>> {
     text.split_whitespace().map(str::parse).collect()
 }
 
-fn tactic(text: &str) -> Result<(TacticSource, bool)> {
+pub fn tactic(text: &str) -> Result<(TacticSource, bool)> {
     match text.trim().split_at_checked(1) {
         Some((sign @ ("+" | "-"), source)) => Ok((source.parse()?, sign == "+")),
         _ => Err(Problem::input(format!("`{text}` is neither added nor left out"))
@@ -201,7 +263,7 @@ fn tactic(text: &str) -> Result<(TacticSource, bool)> {
     }
 }
 
-fn fraction(text: &str) -> Result<f64> {
+pub fn fraction(text: &str) -> Result<f64> {
     let (number, scale) =
         text.trim().strip_suffix('%').map_or((text.trim(), 1.0), |number| (number, 0.01));
     number

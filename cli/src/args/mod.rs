@@ -46,6 +46,9 @@ pub struct Global {
     /// What this host's owner allows its builds: recipes, plugins, limits [default: TRTFARM_HOME/agent.toml]
     #[arg(long, global = true, value_name = "PATH", env = "TRTFARM_CONFIG")]
     pub config: Option<PathBuf>,
+    /// The project file [default: the nearest trtfarm.toml, in or above this folder]
+    #[arg(long, global = true, value_name = "PATH", env = "TRTFARM_PROJECT")]
+    pub project: Option<PathBuf>,
     /// Print the result, or the error, as one JSON document
     #[arg(long, global = true)]
     pub json: bool,

@@ -35,7 +35,7 @@ pub async fn run(context: &Context<'_>, args: &Fetch) -> Result<()> {
 
     let plans: Vec<Plan<'_>> = manifests.iter().map(|(_, manifest)| manifest.into()).collect();
     let what = args.plan.to_string();
-    let chosen = match (&args.target, &args.plan) {
+    let chosen = match (&context.selectors(args.target.as_slice())?.pop(), &args.plan) {
         (Some(selector), _) if !selector.is_local() => {
             for_selector(&client, &plans, selector, &what).await?
         }

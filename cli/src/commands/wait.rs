@@ -36,7 +36,7 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Wait) -> R
             "a local job runs only inside its `trtfarm build`; if that was killed, run it again",
         );
     }
-    let waited = follow(context, signals, &client, &mut builds, &args.collect).await;
+    let waited = follow(context, signals, &client, &mut builds, args.collect.timeout).await;
     conclude(context, signals, &client, builds, &args.collect, waited).await
 }
 
@@ -56,9 +56,9 @@ pub async fn follow(
     signals: &mut Signals,
     client: &Client,
     builds: &mut [Build],
-    collect: &Collect,
+    limit: Option<Duration>,
 ) -> Result<()> {
-    let watching = within(collect.timeout, watch::until_finished(client, context.ui, builds));
+    let watching = within(limit, watch::until_finished(client, context.ui, builds));
     let result = signals.unless_stopped(watching).await;
     result.map_err(|problem| {
         let jobs = join(

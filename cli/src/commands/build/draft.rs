@@ -14,7 +14,7 @@ use trtfarm_core::target::Target;
 use trtfarm_core::{Problem, Result};
 
 use super::reference;
-use crate::args::build::{How, Tuning};
+use crate::args::build::{How, MaxBatch, Tuning};
 use crate::context::Context;
 use crate::source::{self, Graph, Location};
 
@@ -104,11 +104,13 @@ impl Draft {
             version_compatible: tuning.version_compatible,
             params: how.recipe.param.iter().cloned().collect(),
         };
-        if how.search.max_batch.is_some() {
-            options =
-                batch.get_or_insert_with(|| BatchAxis::of_recipe(&options, name)).set(&options, 1);
+        if let Some(most) = how.search.max_batch {
+            let most = if let MaxBatch::Fixed(most) = most { most } else { 1 };
+            options = batch
+                .get_or_insert_with(|| BatchAxis::of_recipe(&options, name))
+                .set(&options, most);
         }
-        Ok(Self { graph, path, options, batch })
+        Ok(Self { graph, path, options, batch: batch.filter(|_| how.is_search()) })
     }
 
     /// Checks the precision against `targets`, and finds and hashes every file.

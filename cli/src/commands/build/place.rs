@@ -6,7 +6,6 @@ use futures::future::try_join_all;
 use trtfarm_core::Result;
 use trtfarm_core::api::{Build, Submission};
 use trtfarm_core::id::JobId;
-use trtfarm_core::spec::Spec;
 use trtfarm_core::target::Target;
 
 use super::draft::Order;
@@ -22,12 +21,11 @@ pub struct Part<'a> {
     pub targets: Vec<Target>,
 }
 
-/// Submits all of `parts` as one request, whose plans count as those of `spec`. If a search finds
+/// Submits all of `parts` as one request, whose plans count as those of the first. If a search finds
 /// no batch, nothing is submitted and the searches' own last builds are the answer. `trials` is
 /// given the id of each trial's job.
 pub async fn place(
     sender: &Sender<'_>,
-    spec: &Spec,
     parts: &[Part<'_>],
     trials: &RefCell<Vec<JobId>>,
 ) -> Result<Vec<Build>> {
@@ -60,7 +58,11 @@ pub async fn place(
     let mut builds = match staged.is_empty() {
         true => Vec::new(),
         false => {
-            sender.client.submit(&Submission { trial, ..sender.merge(spec, &staged) }).await?.builds
+            sender
+                .client
+                .submit(&Submission { trial, ..sender.merge(&parts[0].order.spec, &staged) })
+                .await?
+                .builds
         }
     };
     for (target, Searched { search, build: own }) in searches {

@@ -52,7 +52,13 @@ pub async fn run(
         context.ui.warn("--no-wait writes nothing to --saveEngine; `trtfarm fetch` gets the plan");
     }
     let collect = Collect { file: save, ..collect };
-    let args = Build { model, placement, collect, how: How { tuning, verify, ..How::default() } };
+    let args = Build {
+        model: Some(model),
+        save: false,
+        placement,
+        collect,
+        how: How { tuning, verify, ..How::default() },
+    };
     build::run(context, signals, &args).await.map_err(in_trtexecs_words)
 }
 

@@ -1,0 +1,171 @@
+//! The project file, `trtfarm.toml`: every model of a repository, and the targets of each.
+
+mod save;
+mod settings;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use trtfarm_agent::config::file::TomlFile;
+use trtfarm_core::name::{Name, Namespace};
+use trtfarm_core::selector::Selector;
+use trtfarm_core::text::{closest, join};
+use trtfarm_core::{Context, Problem, Result};
+use utoipa::ToSchema;
+
+pub use self::save::Saver;
+use self::settings::Settings;
+use self::values::{Text, path_from, with_plain_backslashes};
+use crate::args::build::How;
+
+pub const FILE_NAME: &str = "trtfarm.toml";
+
+/// A trtfarm project.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    /// The namespace of every model whose name has none.
+    namespace: Option<Namespace>,
+    /// Names for selectors.
+    #[schema(value_type = BTreeMap<String, String>)]
+    targets: BTreeMap<String, Text<Selector>>,
+    /// Each model, under the name with which it is published.
+    models: BTreeMap<String, Settings>,
+}
+
+pub struct Project {
+    file: TomlFile,
+    written: Written,
+}
+
+/// One model to build.
+pub struct Wish {
+    pub name: Name,
+    pub ways: Vec<Way>,
+}
+
+/// How a model is built for what one selector matches.
+pub struct Way {
+    /// What the user calls the selector.
+    pub label: String,
+    pub selector: Selector,
+    pub model: String,
+    pub how: How,
+}
+
+impl Project {
+    /// The file that was `named`, or else the nearest one in or above the current folder.
+    pub fn find(named: Option<&Path>) -> Result<Option<Self>> {
+        let here = std::env::current_dir().context("could not find the current folder")?;
+        let nearest =
+            || here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|p| p.is_file());
+        let in_folder =
+            |path: &Path| if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
+        let Some(path) = named.map(in_folder).or_else(nearest) else { return Ok(None) };
+        Self::of(TomlFile::read(path.strip_prefix(&here).unwrap_or(&path))?).map(Some)
+    }
+
+    fn of(mut file: TomlFile) -> Result<Self> {
+        file.text = with_plain_backslashes(&file.text);
+        Ok(Self { written: file.parse()?, file })
+    }
+
+    pub fn path(&self) -> &PathBuf {
+        &self.file.path
+    }
+
+    /// `selectors`, with each name from the project file replaced by what it stands for.
+    pub fn expand(project: Option<&Self>, selectors: &[Selector]) -> Vec<Selector> {
+        let meant = |typed: &Selector| project?.alias(&typed.to_string()).cloned();
+        selectors.iter().map(|typed| meant(typed).unwrap_or_else(|| typed.clone())).collect()
+    }
+
+    fn alias(&self, label: &str) -> Option<&Selector> {
+        let mut targets = self.written.targets.iter();
+        targets.find(|(name, _)| is_same(name, label)).map(|(_, Text(selector))| selector)
+    }
+
+    fn name_of(&self, key: &str) -> Result<Name> {
+        let name: Name = key.parse().map_err(|problem| self.refuse(key, problem))?;
+        let namespace = self.written.namespace.clone().filter(|_| !key.contains('/'));
+        Ok(Name { namespace: namespace.unwrap_or(name.namespace), ..name })
+    }
+
+    fn refuse(&self, model: &str, Problem { message, hint, .. }: Problem) -> Problem {
+        Problem { hint, ..self.file.refuse(format_args!("model `{model}`: {message}")) }
+    }
+
+    /// Every model, in the order of their names.
+    pub fn wishes(&self) -> Result<Vec<Wish>> {
+        let mut wishes: Vec<Wish> = Vec::new();
+        for (key, settings) in &self.written.models {
+            let ways = self.ways(settings).map_err(|problem| self.refuse(key, problem))?;
+            let name = self.name_of(key)?;
+            if wishes.iter().any(|other| other.name == name) {
+                return Err(self
+                    .file
+                    .refuse(format!("two models are named {name}"))
+                    .hint("Rename one."));
+            }
+            wishes.push(Wish { name, ways });
+        }
+        if wishes.is_empty() {
+            return Err(self
+                .file
+                .refuse("it has no models")
+                .hint("Add [models.NAME] with a `path`."));
+        }
+        Ok(wishes)
+    }
+
+    fn labels(&self, settings: &Settings) -> Vec<String> {
+        settings.targets.clone().unwrap_or_else(|| self.written.targets.keys().cloned().collect())
+    }
+
+    fn ways(&self, settings: &Settings) -> Result<Vec<Way>> {
+        let (labels, on) = (self.labels(settings), || settings.on.iter().flatten());
+        if labels.is_empty() {
+            return Err(Problem::input("it has no targets")
+                .hint("Name some in [targets], such as desktop = \"rtx-sm86\"."));
+        }
+        for (label, own) in on() {
+            if !labels.iter().any(|other| is_same(other, label)) {
+                let near = closest(label, labels.iter().map(String::as_str));
+                let near = near.map(|near| format!("Did you mean `{near}`? ")).unwrap_or_default();
+                return Err(Problem::input(format!("`on.{label}` is not one of its targets"))
+                    .hint(format!("{near}They are: {}.", join(&labels, ", "))));
+            }
+            if own.on.is_some() || own.targets.is_some() {
+                return Err(Problem::input(format!(
+                    "`on.{label}` has `targets` or `on` of its own"
+                ))
+                .hint("Those belong to the model."));
+            }
+        }
+        let way = |label: &String| {
+            let own = on().find(|(other, _)| is_same(other, label));
+            let settings = own.map_or(Ok(settings.clone()), |(_, own)| settings.overlaid(own))?;
+            let path = settings.path.as_ref().ok_or_else(|| {
+                Problem::input("it has no `path`")
+                    .hint("Add one, such as path = \"models/m.onnx\".")
+            })?;
+            let how = settings.how(&self.file.folder);
+            how.check()?;
+            let selector = self.alias(label).cloned().map_or_else(|| label.parse(), Ok)?;
+            Ok(Way {
+                label: label.clone(),
+                selector,
+                model: path_from(&self.file.folder, path),
+                how,
+            })
+        };
+        labels.iter().map(way).collect()
+    }
+}
+
+/// Whether two spellings are of one target's name.
+pub fn is_same(one: &str, other: &str) -> bool {
+    one.trim().eq_ignore_ascii_case(other.trim())
+}
