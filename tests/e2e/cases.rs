@@ -130,7 +130,7 @@ fn c_the_1_gb_vgpu() {
     let line = "yolov7.wts --recipe tensorrtx --param variant=t --target";
 
     user.build(&format!("{line} a16-2q --tactic-sources -cudnn"), 0);
-    assert_has(&device.refusal("fetch yolov7 --out m.plan", 3, "no_such_target"), "a16-2q");
+    assert_has(&device.refusal("fetch yolov7 --out m.plan", 3, "not_found"), "a16-2q");
 
     let build = user.build(&format!("{line} a16-1q"), 0);
     assert_has(&log(&user, &build), "Build engine successfully!");

@@ -19,6 +19,10 @@ from pathlib import Path
 
 import models
 import numpy as np
+import onnx
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "setup"))
+import fill_graphs
 
 TRTFARM = str(Path(sys.argv[1]).resolve())
 STANDIN = Path(__file__).resolve().parents[1] / "standins" / "python"
@@ -121,6 +125,12 @@ def faults():
     with subprocess.Popen([sys.executable, "-c", HOLD], **pipes) as holder:
         assert holder.stdout.readline(), "could not fill the GPU"
         small, large = build("wide.onnx --dim batch=1"), build("wide.onnx --dim batch=1..16")
+        onnx.save(fill_graphs.filled(fill_graphs.GRAPHS / "detector.graph.xz"), "large.onnx")
+        found = build("large.onnx --shape images=1x3x768x1280 --max-batch auto")
+    search = found.get("batch_search") or {}
+    trials = [(each["batch"], each["fits"], each["cause"]) for each in search.get("trials", [])]
+    check("the search ends in a plan that runs", matched(found) and len(trials) <= 4, found)
+    print(f"     largest {search.get('max_batch')}, limit {search.get('limit')}, trials {trials}")
     check("a plan that fits 1.5 GiB runs", matched(small), small)
     was_built = "job" in large and "[trtfarm] built" in trtfarm(f"logs {large['job']}")["log"]
     check(
