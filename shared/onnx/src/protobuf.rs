@@ -1,5 +1,5 @@
 //! A protobuf reader that seeks past what it is not asked for. A generated decoder would hold
-//! every weight in memory.
+//! every weight in memory. Also the two kinds of field that a small model is written with.
 
 use std::io::{self, BufReader, Read, Seek};
 
@@ -43,7 +43,8 @@ pub enum Value {
     Number(u64),
     /// A string or a message, which runs from the reader's position to this one.
     Until(u64),
-    Fixed,
+    /// Four or eight bytes, which run to this position.
+    Fixed(u64),
 }
 
 pub struct Reader<R> {
@@ -73,8 +74,8 @@ impl<R: Read + Seek> Reader<R> {
             let tag = self.varint()?;
             let (value, next) = match (tag >> 3, tag & 7) {
                 (1.., 0) => (Value::Number(self.varint()?), self.position),
-                (1.., 1) => (Value::Fixed, self.position + 8),
-                (1.., 5) => (Value::Fixed, self.position + 4),
+                (1.., 1) => (Value::Fixed(self.position + 8), self.position + 8),
+                (1.., 5) => (Value::Fixed(self.position + 4), self.position + 4),
                 (1.., 2) => {
                     let next = self.varint()?.saturating_add(self.position);
                     (Value::Until(next), next)
@@ -120,6 +121,26 @@ impl<R: Read + Seek> Reader<R> {
         Ok(product)
     }
 
+    /// One field of a repeated number, packed or not.
+    pub fn numbers(&mut self, value: Value) -> Result<Vec<u64>> {
+        match value {
+            Value::Number(number) => Ok(vec![number]),
+            Value::Until(end) if end - self.position <= MAX_TEXT => {
+                let mut numbers = Vec::new();
+                while self.position < end {
+                    numbers.push(self.varint()?);
+                }
+                Ok(numbers)
+            }
+            _ => Err(Fault::Malformed),
+        }
+    }
+
+    /// How many bytes lie before `end`.
+    pub fn distance(&self, end: u64) -> u64 {
+        end - self.position
+    }
+
     fn varint(&mut self) -> Result<u64> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
@@ -133,4 +154,24 @@ impl<R: Read + Seek> Reader<R> {
         }
         Err(Fault::Malformed)
     }
+}
+
+pub fn varint(mut value: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+    bytes
+}
+
+pub fn number(field: u64, value: u64) -> Vec<u8> {
+    [varint(field << 3), varint(value)].concat()
+}
+
+/// A string or a message, made of `parts`.
+pub fn nest(field: u64, parts: &[&[u8]]) -> Vec<u8> {
+    let body = parts.concat();
+    [varint(field << 3 | 2), varint(body.len() as u64), body].concat()
 }

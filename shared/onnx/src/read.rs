@@ -10,13 +10,13 @@ use crate::Model;
 use crate::protobuf::Value::{Number, Until};
 use crate::protobuf::{Fault, Result};
 
-type Reader = crate::protobuf::Reader<File>;
+pub type Reader = crate::protobuf::Reader<File>;
 
 const ELEMENT_TYPES: &str = "undefined float32 uint8 int8 uint16 int16 int32 int64 string bool \
     float16 float64 uint32 uint64 complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz \
     float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1";
 
-fn element_type(number: u64) -> String {
+pub fn element_type(number: u64) -> String {
     let name = ELEMENT_TYPES.split(' ').nth(number as usize);
     name.map_or_else(|| format!("type{number}"), str::to_owned)
 }
@@ -156,15 +156,15 @@ fn tensor(reader: &mut Reader, end: u64, model: &mut Model) -> Result<String> {
 
 /// Where an external tensor's bytes are.
 #[derive(Default)]
-struct Place {
-    location: String,
-    offset: u64,
+pub struct Place {
+    pub location: String,
+    pub offset: u64,
     length: u64,
     backslashes: Vec<u64>,
 }
 
 impl Place {
-    fn read_entry(&mut self, reader: &mut Reader, end: u64) -> Result<()> {
+    pub fn read_entry(&mut self, reader: &mut Reader, end: u64) -> Result<()> {
         let (mut key, mut value, mut value_end) = (String::new(), Vec::new(), 0);
         reader.message(end, |reader, field| {
             match (field.number, field.value) {
@@ -190,7 +190,7 @@ impl Place {
     }
 }
 
-fn value_info(reader: &mut Reader, end: u64, model: &mut Model) -> Result<Tensor> {
+pub fn value_info(reader: &mut Reader, end: u64, model: &mut Model) -> Result<Tensor> {
     let mut value = Tensor { name: String::new(), dtype: "non-tensor".into(), axes: Vec::new() };
     reader.message(end, |reader, field| match (field.number, field.value) {
         (1, Until(end)) => reader.text(end).map(|name| value.name = name),

@@ -1,8 +1,10 @@
 //! Runs a model on the CPU with ONNX Runtime, whose library is loaded at run time.
 
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use half::{bf16, f16};
+use ort::environment::Environment;
 use ort::logging::LogLevel;
 use ort::session::Session;
 use ort::session::builder::GraphOptimizationLevel;
@@ -12,16 +14,27 @@ use trtfarm_tensors::{Array, Dtype};
 /// A loaded model. Errors are ONNX Runtime's own words, as reasons why there is no reference.
 pub struct Reference(Session);
 
-fn reason(error: impl std::fmt::Display) -> String {
+pub(crate) fn reason(error: impl std::fmt::Display) -> String {
     error.to_string().trim().chars().take(400).collect()
+}
+
+/// A process can have only one environment, so the first library that loads serves every caller.
+pub(crate) fn start(library: &Path) -> Result<Environment, String> {
+    static STARTED: Mutex<Option<Environment>> = Mutex::new(None);
+    let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(environment) = &*started {
+        return Ok(environment.clone());
+    }
+    let runtime = ort::init_from(library)
+        .map_err(|error| format!("{} does not load: {error}", library.display()))?;
+    let environment = runtime.with_telemetry(false).build().map_err(reason)?;
+    environment.set_log_level(LogLevel::Fatal);
+    Ok(started.insert(environment).clone())
 }
 
 impl Reference {
     pub fn load(library: &Path, model: &Path) -> Result<Self, String> {
-        let runtime = ort::init_from(library)
-            .map_err(|error| format!("{} does not load: {error}", library.display()))?;
-        let environment = runtime.with_telemetry(false).build().map_err(reason)?;
-        environment.set_log_level(LogLevel::Fatal);
+        let environment = start(library)?;
         // Deeper optimisation fuses quantised operators into ones with other arithmetic.
         let builder = Session::builder(&environment)
             .map_err(reason)?
@@ -79,7 +92,7 @@ fn to_value(array: &Array) -> ort::Result<DynValue> {
         .into_dyn())
 }
 
-fn to_array(name: &str, value: &DynValue) -> Option<Array> {
+pub(crate) fn to_array(name: &str, value: &DynValue) -> Option<Array> {
     let array = |dtype, shape: &[i64], bytes| {
         Array::new(name, dtype, shape.iter().map(|axis| *axis as u64).collect(), bytes).ok()
     };

@@ -2,24 +2,7 @@ use tempfile::NamedTempFile;
 use trtfarm_core::shape::Axis;
 
 use super::*;
-
-fn varint(mut value: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    [bytes, vec![value as u8]].concat()
-}
-
-fn number(field: u64, value: u64) -> Vec<u8> {
-    [varint(field << 3), varint(value)].concat()
-}
-
-fn nest(field: u64, parts: &[&[u8]]) -> Vec<u8> {
-    let body = parts.concat();
-    [varint(field << 3 | 2), varint(body.len() as u64), body].concat()
-}
+use crate::protobuf::{nest, number};
 
 fn value(field: u64, name: &str, axes: &[&str]) -> Vec<u8> {
     let axis = |text: &&str| match text.parse::<i64>() {

@@ -1,34 +1,66 @@
-//! Predicts a plan's memory from its graph.
+//! Predicts a plan's memory from its graph. `docs/estimator.md` explains how.
 
-use std::collections::BTreeMap;
+mod arena;
+mod control;
+mod fingerprint;
+mod fuse;
+mod graph;
+mod guess;
+mod operators;
+mod parse;
+mod program;
+mod runtime;
+mod simplify;
+mod summary;
+mod trace;
+
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use trtfarm_core::estimate::Estimate;
 use trtfarm_core::precision::Precision;
-use trtfarm_core::{Code, Digest, Problem, Result};
+use trtfarm_core::{Digest, Result};
+
+use crate::{Model, open_with_start, sniff};
+use graph::{Graph, Opsets};
+use runtime::Runtime;
 
 /// A graph without its weights.
-pub struct Outline;
+pub struct Outline {
+    graph: Graph,
+    opsets: Opsets,
+    /// The tensors whose values decide a shape.
+    decisive: HashSet<String>,
+}
 
 impl Outline {
     /// Reads the model at `path`. Errors call it `shown`.
-    pub fn open(_path: &Path, _shown: &str) -> Result<Self> {
-        Ok(Self)
+    pub fn open(path: &Path, shown: &str) -> Result<Self> {
+        // That reader names what is wrong with a file that is no model.
+        Model::open(path, shown)?;
+        let (file, length, start) = open_with_start(path, shown)?;
+        let outline = parse::model(file, length, path.parent().unwrap_or(path)).and_then(|model| {
+            let (graph, decisive) = simplify::simplify(model.graph, &model.functions)?;
+            Ok(Self { graph, opsets: model.opsets, decisive })
+        });
+        outline.map_err(|fault| sniff::explain(fault, &start, length, shown))
     }
 
     /// The same for two models that differ only in the values of their weights.
     pub fn digest(&self) -> Digest {
-        Digest::of(b"")
+        fingerprint::of(&self.graph, &self.opsets)
     }
 
     /// The memory at `shapes`, which has every dynamic input. `precision` is the one asked for, if
     /// it is not the model's own. `library` is ONNX Runtime's.
     pub fn estimate(
         &self,
-        _library: &Path,
-        _shapes: &BTreeMap<String, Vec<u64>>,
-        _precision: Option<Precision>,
+        library: &Path,
+        shapes: &BTreeMap<String, Vec<u64>>,
+        precision: Option<Precision>,
     ) -> Result<Estimate> {
-        Err(Problem::new(Code::Unsupported, "no estimate"))
+        let runtime = Runtime::load(library, &self.opsets)?;
+        let trace = trace::trace(&self.graph, &self.decisive, runtime, shapes)?;
+        Ok(summary::summarise(&trace, precision))
     }
 }

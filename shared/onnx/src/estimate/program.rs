@@ -1,0 +1,200 @@
+//! The kernels of a plan in order, and the blocks of memory that each reads and writes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use trtfarm_core::estimate::Buffer;
+use trtfarm_core::precision::Precision;
+
+use super::fuse::{Fused, fuse};
+use super::graph::{Element, Node, elements};
+use super::operators::Class;
+use super::trace::{Id, Origin, Trace, Value};
+
+/// What TensorRT-RTX sets aside for a convolution or a product, whatever its size.
+pub const SCRATCH: u64 = 8_192_000;
+
+pub struct Block {
+    pub buffer: Buffer,
+    /// An input or output of the plan, which the caller provides.
+    pub is_io: bool,
+    pub is_guessed: bool,
+}
+
+pub struct Kernel<'a> {
+    pub node: &'a Node,
+    pub class: Class,
+    /// Places in [`Program::blocks`].
+    pub reads: Vec<usize>,
+    pub writes: Vec<usize>,
+    pub scratch: u64,
+}
+
+#[derive(Default)]
+pub struct Program<'a> {
+    pub kernels: Vec<Kernel<'a>>,
+    pub blocks: Vec<Block>,
+}
+
+/// The type that a tensor is stored in. Inputs and outputs keep the model's own.
+pub fn stored_as(value: &Value, precision: Option<Precision>) -> Element {
+    match precision.filter(|_| value.fact.element == Element::FLOAT32) {
+        Some(Precision::Fp16) => Element::FLOAT16,
+        Some(Precision::Bf16) => Element::BFLOAT16,
+        // Calibration narrows feature maps and filters, and leaves the rest.
+        Some(Precision::Int8) if value.fact.shape.len() > 3 => Element::INT8,
+        _ => value.fact.element,
+    }
+}
+
+pub fn lower<'a>(trace: &Trace<'a>, precision: Option<Precision>) -> Program<'a> {
+    let fused = fuse(trace, matches!(precision, Some(Precision::Fp16 | Precision::Bf16)));
+    let mut kernels: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for (index, kernel) in fused.kernel.iter().enumerate() {
+        kernels.entry(*kernel).or_default().push(index);
+    }
+    let (program, homes, copies) = Default::default();
+    let mut lowering = Lowering { trace, fused: &fused, precision, program, homes, copies };
+    lowering.share_merged_products();
+    kernels.retain(|_, members| !lowering.concatenate_in_place(members));
+    kernels.iter().for_each(|(lead, members)| lowering.kernel(*lead, members));
+    lowering.program
+}
+
+struct Lowering<'a, 'b> {
+    trace: &'b Trace<'a>,
+    fused: &'b Fused<'a>,
+    precision: Option<Precision>,
+    program: Program<'a>,
+    /// The block that each stored tensor is in, or is a part of.
+    homes: HashMap<Id, usize>,
+    /// The copies of the plan's inputs, in the layout and type that convolutions read.
+    copies: HashMap<Id, usize>,
+}
+
+impl Lowering<'_, '_> {
+    fn block(&mut self, id: Id, suffix: &str, shape: Vec<u64>, is_io: bool) -> usize {
+        let value = &self.trace.values[id];
+        let element = stored_as(value, self.precision.filter(|_| !is_io));
+        let (name, bytes) = (format!("{}{suffix}", value.name), element.bytes(elements(&shape)));
+        let buffer = Buffer { name, dtype: element.name(), shape, bytes };
+        self.program.blocks.push(Block { buffer, is_io, is_guessed: value.is_guessed });
+        self.program.blocks.len() - 1
+    }
+
+    fn shape(&self, id: Id) -> Vec<u64> {
+        self.trace.values[id].fact.shape.clone()
+    }
+
+    /// The class of the kernel that writes a tensor.
+    fn made_by(&self, id: Id) -> Option<Class> {
+        self.fused.writer[id].map(|writer| self.fused.classes[self.fused.kernel[writer]])
+    }
+
+    fn home(&mut self, id: Id) -> usize {
+        if let Some(home) = self.homes.get(&id) {
+            return *home;
+        }
+        let shape = self.shape(id);
+        // A convolution writes its channels last, and a copy puts them back for the caller.
+        let is_copied = self.made_by(id) == Some(Class::Convolution) && shape.get(1) > Some(&1);
+        let is_io = self.trace.values[id].origin == Origin::Input
+            || self.fused.outputs.contains(&id) && !is_copied;
+        let home = self.block(id, "", shape, is_io);
+        self.homes.insert(id, home);
+        home
+    }
+
+    fn share_merged_products(&mut self) {
+        for products in &self.fused.merged {
+            let outputs = products.iter().map(|index| self.fused.operations[*index].outputs[0]);
+            let outputs: Vec<Id> = outputs.filter(|id| !self.fused.outputs.contains(id)).collect();
+            let Some(first) = outputs.first() else { continue };
+            let columns = outputs.iter().filter_map(|id| self.shape(*id).pop());
+            let columns = columns.fold(0, u64::saturating_add);
+            let mut shape = self.shape(*first);
+            shape.last_mut().into_iter().for_each(|last| *last = columns);
+            let block = self.block(*first, " and its siblings", shape, false);
+            self.homes.extend(outputs.into_iter().map(|id| (id, block)));
+        }
+    }
+
+    /// Convolutions and pools write straight into their parts of a concatenation, which then needs
+    /// no kernel. Returns whether `members` is one such.
+    fn concatenate_in_place(&mut self, members: &[usize]) -> bool {
+        let operation = &self.fused.operations[members[0]];
+        let is_free = |id: &Id| {
+            matches!(self.made_by(*id), Some(Class::Convolution | Class::Opaque))
+                && !self.homes.contains_key(id)
+        };
+        let size = |id: &Id| self.trace.values[*id].fact.elements();
+        let parts = operation.inputs.iter().map(size).fold(0, u64::saturating_add);
+        let is_in_place = members.len() == 1
+            && operation.node.operator == "Concat"
+            && operation.inputs.iter().all(is_free)
+            && parts == size(&operation.outputs[0])
+            && !self.fused.outputs.contains(&operation.outputs[0]);
+        if is_in_place {
+            let whole = self.home(operation.outputs[0]);
+            self.homes.extend(operation.inputs.iter().map(|id| (*id, whole)));
+        }
+        is_in_place
+    }
+
+    fn kernel(&mut self, lead: usize, members: &[usize]) {
+        let fused = self.fused;
+        let is_outside = |index: &usize| fused.kernel[*index] != lead;
+        let (node, class) = (fused.operations[lead].node, fused.classes[lead]);
+        let (mut reads, mut writes) = (Vec::new(), Vec::new());
+        for member in members {
+            let operation = &fused.operations[*member];
+            for id in &operation.inputs {
+                if fused.writer[*id].as_ref().is_none_or(is_outside) {
+                    reads.push(self.operand(*id, *member));
+                }
+            }
+            for id in &operation.outputs {
+                if fused.readers[*id].iter().any(is_outside) || fused.outputs.contains(id) {
+                    writes.push(self.home(*id));
+                }
+            }
+        }
+        writes.dedup();
+        let has_scratch = class.is_heavy() && !fused.attention.contains(&lead);
+        let scratch = if has_scratch { SCRATCH } else { 0 };
+        self.program.kernels.push(Kernel { node, class, reads, writes, scratch });
+    }
+
+    /// The block that `reader` takes a tensor from: its own, or a copy in another layout.
+    fn operand(&mut self, id: Id, reader: usize) -> usize {
+        let home = self.home(id);
+        let node = self.fused.operations[reader].node;
+        let mut shape = self.shape(id);
+        let is_input = self.trace.values[id].origin == Origin::Input;
+        let suffix = match self.fused.classes[reader] {
+            Class::Convolution if is_input && shape.get(1) > Some(&1) => {
+                if let Some(copy) = self.copies.get(&id) {
+                    return *copy;
+                }
+                // Narrow types are read four channels at a time.
+                if stored_as(&self.trace.values[id], self.precision).bytes(1) < 4 {
+                    shape[1] = shape[1].next_multiple_of(4);
+                }
+                " (channels last)"
+            }
+            Class::Reduce if self.made_by(id) == Some(Class::Convolution) && pools(node) => {
+                " (channels first)"
+            }
+            _ => return home,
+        };
+        let copy = self.block(id, suffix, shape, false);
+        self.copies.insert(id, copy);
+        let (reads, writes) = (vec![home], vec![copy]);
+        self.program.kernels.push(Kernel { node, class: Class::Move, reads, writes, scratch: 0 });
+        copy
+    }
+}
+
+/// Whether a node reduces a feature map to one value for each channel.
+fn pools(node: &Node) -> bool {
+    node.operator.starts_with("Global") || node.integers("axes").len() > 1
+}
