@@ -102,10 +102,16 @@ pub fn shorten(name: &str, width: usize) -> String {
     format!("{CUT}{}", ends.take_while(fits).last().unwrap_or_default())
 }
 
-/// Prose in lines of at most `width` columns, unless one word is longer.
+/// Prose in lines of at most `width` columns, unless one word is longer. A command between
+/// backticks is one word, so that it can be pasted.
 pub fn wrap(text: &str, width: usize) -> String {
     let mut lines: Vec<String> = Vec::new();
-    for word in printable(text).split_whitespace() {
+    let (text, mut is_quoted) = (printable(text).replace(['\n', '\t'], " "), false);
+    let words = text.split(|c| {
+        is_quoted ^= c == '`';
+        c == ' ' && !is_quoted
+    });
+    for word in words.filter(|word| !word.is_empty()) {
         let length = console::measure_text_width(word);
         match lines.last_mut().filter(|line| console::measure_text_width(line) + length < width) {
             Some(line) => line.extend([" ", word]),
@@ -136,4 +142,24 @@ pub fn table<const N: usize>(
         text.push('\n');
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_is_broken_between_words_and_not_within_a_command() {
+        assert_eq!(
+            wrap("To fix\nit, run `a b c d` again.", 12),
+            "To fix it,\nrun\n`a b c d`\nagain.\n"
+        );
+        assert_eq!(wrap("", 12), "");
+    }
+
+    #[test]
+    fn a_long_name_keeps_its_end() {
+        assert_eq!(shorten("/backbone/layer4/Conv", 14), "...layer4/Conv");
+        assert_eq!(shorten("a\nb", 3), "a b");
+    }
 }

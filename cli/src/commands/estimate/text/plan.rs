@@ -66,6 +66,9 @@ fn data_dependent(nodes: &[String]) -> String {
 }
 
 fn workspace(Estimate { workspace, .. }: &Estimate) -> String {
+    if workspace.high == 0 {
+        return String::new();
+    }
     format!(
         "The build needs a workspace limit of {} to {}, which is part of the activations. \
          `trtfarm build --workspace {mib}MiB` sets it, as does trtexec's \
@@ -73,6 +76,6 @@ fn workspace(Estimate { workspace, .. }: &Estimate) -> String {
          TensorRT may say that it could not find any implementation for a node.",
         size::show(workspace.low),
         size::show(workspace.high),
-        mib = workspace.high.div_ceil(MIB).max(1),
+        mib = workspace.high.div_ceil(MIB),
     )
 }

@@ -1,11 +1,18 @@
 //! Whether it fits, and what would.
 
 use trtfarm_core::fit::{Fits, Stop, Verdict};
+use trtfarm_core::overhead::Device;
 use trtfarm_core::size;
 
 use super::super::room::{MaxInput, Room};
 use super::{Limits, Report, shapes, sum};
 use crate::ui::{Canvas, shorten, wrap};
+
+/// An extrapolation past this many times the input says nothing more.
+const FARTHEST: f64 = 100.0;
+const LIBRARIES: &str =
+    "To save what cuDNN and cuBLAS take, build with `--tactic-sources -cudnn,-cublas,-cublas_lt`.";
+const SWAP: &str = "A Jetson's GPU shares its RAM. Swap is not GPU memory, and is not counted.";
 
 pub fn sections(report: &Report, limits: &Limits, canvas: Canvas) -> Vec<String> {
     let Some(room) = &report.room else { return Vec::new() };
@@ -13,17 +20,20 @@ pub fn sections(report: &Report, limits: &Limits, canvas: Canvas) -> Vec<String>
     let mut sections: Vec<String> = with_overhead.map(|it| counted(report, it)).collect();
 
     let mut lines: Vec<String> = room.verdicts.iter().map(conclusion).collect();
+    if report.too_many_elements {
+        lines.push("A tensor has over 2^31 elements, so it may fail whatever the memory.".into());
+    }
     lines.extend(batch(room));
     lines.extend(room.max_input.as_ref().map(input));
-    let has_libraries = limits.devices.iter().any(|it| it.memory.is_some() && it.loads_libraries());
-    if room.fits != Fits::Yes && has_libraries {
-        let flag = "--tactic-sources -cudnn,-cublas,-cublas_lt";
-        lines.push(format!("`trtfarm build {flag}` saves what cuDNN and cuBLAS take."));
+    let is_tight = |device: &&Device| {
+        let own = |verdict: &&Verdict| verdict.target.as_ref() == Some(&device.name);
+        room.verdicts.iter().filter(own).any(|verdict| verdict.fits != Fits::Yes)
+    };
+    if limits.devices.iter().filter(is_tight).any(Device::loads_libraries) {
+        lines.push(LIBRARIES.into());
     }
-    if room.fits != Fits::Yes && limits.devices.iter().any(|device| device.shares_ram()) {
-        lines.push(
-            "A Jetson's GPU shares its RAM. Swap is not GPU memory, and is not counted.".into(),
-        );
+    if limits.devices.iter().filter(is_tight).any(Device::shares_ram) {
+        lines.push(SWAP.into());
     }
     sections.push(lines.iter().map(|line| wrap(line, canvas.width)).collect());
     sections
@@ -46,10 +56,9 @@ fn conclusion(Verdict { target, memory, needed, fits, .. }: &Verdict) -> String 
     };
     let [low, expected, high] = [needed.low, needed.expected, needed.high].map(size::show);
     let why = match fits {
-        Fits::Yes => format!("It needs at most {high}"),
         Fits::No => format!("It needs at least {low}"),
-        Fits::Maybe if needed.high <= *memory => "There is room, but a tensor is too long".into(),
-        Fits::Maybe => format!("It needs about {expected}, and up to {high}"),
+        _ if needed.high <= *memory => format!("It needs at most {high}"),
+        _ => format!("It needs about {expected}, and up to {high}"),
     };
     format!("Fits {place}: {fits}. {why}.")
 }
@@ -79,6 +88,9 @@ fn input(largest: &MaxInput) -> String {
     match sizes {
         _ if factor == 0.0 => "Largest input: none is expected to fit.".into(),
         Some(sizes) if !extrapolated => format!("Largest input: about {sizes}.{stop}"),
+        _ if factor > FARTHEST => {
+            format!("Largest input (extrapolated): over {FARTHEST} times this.")
+        }
         _ => {
             let change = match factor {
                 ..0.1 => format!("must shrink to {:.1}% of", factor * 100.0),
