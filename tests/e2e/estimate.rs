@@ -238,6 +238,7 @@ fn bad_input_is_refused_with_the_next_step() {
         ("fixed.onnx --memory lots", "bad_input", "512MiB"),
         ("fixed.onnx --target t4:16", "bad_input", "give the memory a unit"),
         ("fixed.onnx fixd.onnx", "bad_input", "fixed.onnx?"),
+        ("half.onnx --precision fp32", "unsupported", "half.onnx is fp16"),
         ("page.onnx", "invalid_model", "HTML"),
     ] {
         assert_has(&user.refusal(&format!("estimate {arguments}"), 2, code), part);

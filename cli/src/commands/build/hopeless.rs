@@ -42,7 +42,9 @@ pub async fn refuse(
             let estimate = predictor.at(&largest_shapes(profile), options.precision).await?;
             // An output whose size depends on the data is in the estimate as a guess.
             let io = if estimate.data_dependent.is_empty() { estimate.io } else { floor.io };
-            *floor = Floor { weights: estimate.weights, io, activations: estimate.floor };
+            // The estimate narrows only the weights that a builder usually does.
+            let weights = estimate.weights.min(floor.weights);
+            *floor = Floor { weights, io, activations: estimate.floor };
         }
         Result::<()>::Ok(())
     };

@@ -4,7 +4,7 @@ use serde::Serialize;
 use trtfarm_core::estimate::{Estimate, MAX_ELEMENTS, Range};
 use trtfarm_core::precision::Precision;
 use trtfarm_core::shape::{self, Axis, Named, Tensor};
-use trtfarm_core::{Digest, Result};
+use trtfarm_core::{Code, Digest, Problem, Result};
 
 use super::axes::{self, Scales, Shapes};
 use super::limits::Limits;
@@ -40,7 +40,12 @@ pub struct Subject<'a> {
 impl<'a> Subject<'a> {
     /// A flag that only `other`, the model that it is compared with, can use is left out.
     pub fn new(graph: &'a Graph, other: Option<&Graph>, args: &Arguments) -> Result<Self> {
-        let inputs = &graph.model.inputs;
+        let (inputs, own) = (&graph.model.inputs, graph.model.precision());
+        if args.precision == Some(Precision::Fp32) && own != Precision::Fp32 {
+            let message = format!("{} is {own}, so no plan of it is fp32", graph.location);
+            return Err(Problem::new(Code::Unsupported, message)
+                .hint("Leave out --precision, or export it in FP32."));
+        }
         let applies = |uses: &dyn Fn(&Tensor) -> bool| {
             inputs.iter().any(uses) || !other.is_some_and(|it| it.model.inputs.iter().any(uses))
         };
@@ -54,7 +59,7 @@ impl<'a> Subject<'a> {
             let shapes = axes::largest_shapes(&shape::resolve(inputs, &shapes, &dims)?);
             Ok(Self { graph, scales: Scales::new(inputs, &shapes, batch_dim)?, shapes })
         };
-        settle().map_err(|mut problem: trtfarm_core::Problem| {
+        settle().map_err(|mut problem: Problem| {
             if other.is_some() {
                 problem.message = format!("{}: {}", graph.location, problem.message);
             }
