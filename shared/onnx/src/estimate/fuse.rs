@@ -71,6 +71,13 @@ pub fn fuse<'a>(trace: &Trace<'a>, is_half: bool) -> Fused<'a> {
 fn without_views<'a>(trace: &Trace<'a>) -> Fused<'a> {
     let mut behind: Vec<Id> = (0..trace.values.len()).collect();
     let (mut operations, mut classes) = (Vec::new(), Vec::new());
+    let mut is_read_whole = vec![false; trace.values.len()];
+    for operation in &trace.operations {
+        if !["Split", "Slice", "Gather", "Shape"].contains(&operation.node.operator.as_str()) {
+            operation.inputs.iter().for_each(|id| is_read_whole[*id] = true);
+        }
+    }
+    trace.outputs.iter().for_each(|id| is_read_whole[*id] = true);
     for operation in &trace.operations {
         if operation.outputs.iter().all(|id| trace.values[*id].is_constant()) {
             continue;
@@ -79,7 +86,10 @@ fn without_views<'a>(trace: &Trace<'a>) -> Fused<'a> {
         let varies = |id: &&Id| !trace.values[**id].is_constant();
         let inputs: Vec<Id> =
             operation.inputs.iter().filter(varies).map(|id| behind[*id]).collect();
-        if class == Class::View && inputs.len() == 1 {
+        // Each part of a transposed tensor is transposed as it is cut out.
+        let is_cut_up =
+            operation.node.operator == "Transpose" && !is_read_whole[operation.outputs[0]];
+        if (class == Class::View || is_cut_up) && inputs.len() == 1 {
             operation.outputs.iter().for_each(|id| behind[*id] = inputs[0]);
             continue;
         }

@@ -3,10 +3,12 @@
 mod arena;
 mod control;
 mod fingerprint;
+mod floor;
 mod fuse;
 mod graph;
 mod guess;
 mod operators;
+mod order;
 mod parse;
 mod program;
 mod runtime;

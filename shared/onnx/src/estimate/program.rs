@@ -22,11 +22,12 @@ pub struct Block {
 
 pub struct Kernel<'a> {
     pub node: &'a Node,
-    pub class: Class,
     /// Places in [`Program::blocks`].
     pub reads: Vec<usize>,
     pub writes: Vec<usize>,
     pub scratch: u64,
+    /// A rough measure of its running time.
+    pub work: u64,
 }
 
 #[derive(Default)]
@@ -145,11 +146,12 @@ impl Lowering<'_, '_> {
         let is_outside = |index: &usize| fused.kernel[*index] != lead;
         let (node, class) = (fused.operations[lead].node, fused.classes[lead]);
         let (mut reads, mut writes) = (Vec::new(), Vec::new());
+        let pool = members.iter().any(|member| pools(fused.operations[*member].node));
         for member in members {
             let operation = &fused.operations[*member];
             for id in &operation.inputs {
                 if fused.writer[*id].as_ref().is_none_or(is_outside) {
-                    reads.push(self.operand(*id, *member));
+                    reads.push(self.operand(*id, *member, pool));
                 }
             }
             for id in &operation.outputs {
@@ -161,11 +163,35 @@ impl Lowering<'_, '_> {
         writes.dedup();
         let has_scratch = class.is_heavy() && !fused.attention.contains(&lead);
         let scratch = if has_scratch { SCRATCH } else { 0 };
-        self.program.kernels.push(Kernel { node, class, reads, writes, scratch });
+        self.program.kernels.push(Kernel { node, reads, writes, scratch, work: self.work(lead) });
+    }
+
+    /// The bytes that an operation moves, and its multiplications unless it is depthwise. Generated
+    /// kernels count for nothing.
+    fn work(&self, index: usize) -> u64 {
+        let (operation, class) = (&self.fused.operations[index], self.fused.classes[index]);
+        let Some(input) = operation.inputs.first().filter(|_| !class.fuses()) else { return 0 };
+        let [input, output] = [input, &operation.outputs[0]].map(|id| &self.trace.values[*id].fact);
+        let groups = operation.node.integer("group").unwrap_or(1).max(1).unsigned_abs();
+        let depth = match class {
+            Class::Convolution => input.shape.get(1).map(|channels| channels / groups),
+            Class::Product => input.shape.last().copied(),
+            _ => None,
+        };
+        let window: Vec<u64> = operation
+            .node
+            .integers("kernel_shape")
+            .iter()
+            .map(|size| size.unsigned_abs())
+            .collect();
+        let depth = depth.filter(|depth| *depth > 1).unwrap_or(0);
+        let products = elements(&[output.elements(), depth, elements(&window)]);
+        let moved = input.element.bytes(input.elements().saturating_add(output.elements()));
+        products.saturating_add(moved)
     }
 
     /// The block that `reader` takes a tensor from: its own, or a copy in another layout.
-    fn operand(&mut self, id: Id, reader: usize) -> usize {
+    fn operand(&mut self, id: Id, reader: usize, kernel_pools: bool) -> usize {
         let home = self.home(id);
         let node = self.fused.operations[reader].node;
         let mut shape = self.shape(id);
@@ -181,7 +207,7 @@ impl Lowering<'_, '_> {
                 }
                 " (channels last)"
             }
-            Class::Reduce if self.made_by(id) == Some(Class::Convolution) && pools(node) => {
+            _ if kernel_pools && self.made_by(id) == Some(Class::Convolution) => {
                 " (channels first)"
             }
             _ => return home,
@@ -189,12 +215,13 @@ impl Lowering<'_, '_> {
         let copy = self.block(id, suffix, shape, false);
         self.copies.insert(id, copy);
         let (reads, writes) = (vec![home], vec![copy]);
-        self.program.kernels.push(Kernel { node, class: Class::Move, reads, writes, scratch: 0 });
+        self.program.kernels.push(Kernel { node, reads, writes, scratch: 0, work: 0 });
         copy
     }
 }
 
 /// Whether a node reduces a feature map to one value for each channel.
 fn pools(node: &Node) -> bool {
-    node.operator.starts_with("Global") || node.integers("axes").len() > 1
+    let is_reduction = node.operator.starts_with("Reduce");
+    node.operator.starts_with("Global") || is_reduction && node.integers("axes").len() > 1
 }

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::graph::{Attribute, Element, Fact, Functions, Graph, Node, SMALL};
+use super::order::after_sources;
 use crate::protobuf::{Fault, Result};
 
 const MAX_NODES: usize = 1_000_000;
@@ -131,23 +132,11 @@ fn sort(graph: &mut Graph) {
     let sources = |names: Vec<&String>| -> Vec<usize> {
         names.into_iter().filter_map(|name| writers.get(name).copied()).collect()
     };
-    let mut needed = vec![false; graph.nodes.len()];
-    let mut pending = sources(graph.outputs.iter().collect());
-    while let Some(index) = pending.pop() {
-        if !std::mem::replace(&mut needed[index], true) {
-            pending.extend(sources(reads(&graph.nodes[index])));
-        }
-    }
-    let mut order = Vec::new();
-    let mut stack: Vec<_> = (0..needed.len()).rev().map(|index| (index, false)).collect();
-    while let Some((index, is_ready)) = stack.pop() {
-        if is_ready {
-            order.push(index);
-        } else if std::mem::take(&mut needed[index]) {
-            stack.push((index, true));
-            stack.extend(sources(reads(&graph.nodes[index])).into_iter().map(|at| (at, false)));
-        }
-    }
+    let before = |index: usize| sources(reads(&graph.nodes[index]));
+    let ends = sources(graph.outputs.iter().collect());
+    let mut needed = after_sources(ends.into_iter(), graph.nodes.len(), before);
+    needed.sort_unstable();
+    let order = after_sources(needed.into_iter(), graph.nodes.len(), before);
     graph.nodes = order.into_iter().map(|index| std::mem::take(&mut graph.nodes[index])).collect();
 }
 

@@ -6,20 +6,13 @@ use std::collections::HashSet;
 use trtfarm_core::estimate::{Bounds, Buffer, Estimate, Range, Step};
 use trtfarm_core::precision::Precision;
 
-use super::arena::{self, MAX_STREAMS};
-use super::graph::Element;
-use super::operators::{Class, classify};
+use super::arena::{self, Layout};
+use super::floor::floor;
+use super::order::schedule;
 use super::program::{Program, SCRATCH, lower, stored_as};
 use super::trace::{Origin, Trace};
 
-/// The range around the expected figure, in percent of it.
-const LOW: u64 = 72;
-const HIGH: u64 = 140;
-
-/// The upper end when a size was guessed.
-const HIGH_WITH_GUESSES: u64 = 200;
-
-fn percent(bytes: u64, share: u64) -> u64 {
+pub fn percent(bytes: u64, share: u64) -> u64 {
     (u128::from(bytes) * u128::from(share) / 100).try_into().unwrap_or(u64::MAX)
 }
 
@@ -30,7 +23,8 @@ fn sum(sizes: impl Iterator<Item = u64>) -> u64 {
 pub fn summarise(trace: &Trace, precision: Option<Precision>) -> Estimate {
     let has_ranges = trace.operations.iter().any(|it| it.node.operator == "DequantizeLinear");
     let calibrated = precision.filter(|asked| *asked != Precision::Int8 || !has_ranges);
-    let program = lower(trace, calibrated);
+    let mut program = lower(trace, calibrated);
+    schedule(&mut program);
     let activations = activations(trace, &program);
     let (steps, peak_node, peak_tensors) = timeline(&program);
     let inputs = trace.values.iter().filter(|value| value.origin == Origin::Input);
@@ -55,23 +49,23 @@ pub fn summarise(trace: &Trace, precision: Option<Precision>) -> Estimate {
 }
 
 fn activations(trace: &Trace, program: &Program) -> Range {
-    let arena = |with_guesses: bool| {
-        let size = |place: usize| {
-            let block = &program.blocks[place];
+    let layout = |with_guesses: bool| {
+        arena::lay_out(program, trace.has_batch_range, |block| {
             if block.is_io || block.is_guessed && !with_guesses { 0 } else { block.buffer.bytes }
-        };
-        let leases = arena::leases(program, MAX_STREAMS, size);
-        match trace.has_batch_range {
-            true => arena::slots(&leases),
-            false => arena::slots(&leases).min(arena::first_fit(&leases)),
-        }
+        })
     };
-    let expected = arena(true);
+    let Layout { expected, otherwise } = layout(true);
+    // In percent. The range leans to the side of the other choice of streams.
+    let (low, high) = match otherwise {
+        _ if otherwise < percent(expected, 75) => (61, 120),
+        _ if otherwise > percent(expected, 130) => (85, 168),
+        _ => (72, 142),
+    };
     let (least, high) = match trace.guessed.is_empty() {
-        true => (expected, HIGH),
-        false => (arena(false).min(expected), HIGH_WITH_GUESSES),
+        true => (expected, high),
+        false => (layout(false).expected.min(expected), 200),
     };
-    Range { low: percent(least, LOW), expected, high: percent(expected, high) }
+    Range { low: percent(least, low), expected, high: percent(expected, high) }
 }
 
 /// Every step, and the node and the tensors of the fullest.
@@ -133,45 +127,4 @@ fn weights(trace: &Trace, precision: Option<Precision>) -> u64 {
     }
     let stored = trace.values.iter().zip(types);
     sum(stored.filter_map(|(value, element)| Some(element?.bytes(value.fact.elements()))))
-}
-
-/// A size that no builder goes below: the largest result of a convolution or a product that a
-/// later one reads whole, with only pointwise work between. A kernel needs all channels of such a
-/// tensor, and more than one place of it, so neither neighbour can be fused past it. Depthwise
-/// and 1×1 convolutions and the products of attention can be fused, and do not count as readers.
-/// Two products can be in principle, so only half of what lies between them counts.
-fn floor(trace: &Trace, precision: Option<Precision>) -> u64 {
-    let mut is_result = vec![false; trace.values.len()];
-    let mut floor = 0;
-    let is_quantised = precision == Some(Precision::Int8)
-        || trace.operations.iter().any(|it| it.node.operator == "QuantizeLinear");
-    for operation in &trace.operations {
-        let (Some(input), Some(output)) = (operation.inputs.first(), operation.outputs.first())
-        else {
-            continue;
-        };
-        let (value, class) = (&trace.values[*input], classify(operation, trace));
-        let weights = operation.inputs.get(1).map(|id| &trace.values[*id]);
-        let weights = weights.filter(|weights| weights.is_constant()).map(|it| &it.fact.shape);
-        let share = match (operation.node.operator.as_str(), weights.map(Vec::as_slice)) {
-            ("Conv", Some([_, (2..), window @ ..])) if window.iter().any(|size| *size > 1) => 100,
-            ("MatMul" | "Gemm", Some(_)) => 50,
-            _ => 0,
-        };
-        if is_result[*input] && !value.is_guessed {
-            let element = if is_quantised { Element::INT8 } else { stored_as(value, precision) };
-            floor = floor.max(percent(element.bytes(value.fact.elements()), share));
-        }
-        let result = &trace.values[*output];
-        let passes = |id: &usize| {
-            is_result[*id] && trace.values[*id].fact.elements() == result.fact.elements()
-        };
-        let is_made = match class {
-            Class::Convolution | Class::Product => !result.is_constant(),
-            Class::Pointwise | Class::View => operation.inputs.iter().any(passes),
-            _ => false,
-        };
-        is_result[*output] = is_made && !trace.outputs.contains(output);
-    }
-    floor
 }
