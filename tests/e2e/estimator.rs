@@ -83,6 +83,10 @@ fn the_cost_volume_is_the_peak_and_sets_the_workspace() {
     assert_eq!(answer["peak_tensors"][0]["shape"], serde_json::json!([10, 32, 48, 64, 80]));
     let (low, high) = (bytes(&answer["workspace"]["low"]), bytes(&answer["workspace"]["high"]));
     assert!((low..=high).contains(&(383 * MIB)), "{answer}");
+
+    // Its weights are nearly as large as its activations, and it builds with 10 MiB.
+    let answer = user().json("estimate resnet18.onnx --shape images=10x3x224x224", 0);
+    assert!(bytes(&answer["workspace"]["low"]) <= 10 * MIB, "{answer}");
 }
 
 /// Writes models with 2 GB of weights, as holes, and prints the peak memory of estimating each.

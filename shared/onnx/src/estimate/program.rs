@@ -11,7 +11,7 @@ use super::operators::Class;
 use super::trace::{Id, Origin, Trace, Value};
 
 /// What TensorRT-RTX sets aside for a convolution or a product, whatever its size.
-pub const SCRATCH: u64 = 8_192_000;
+const SCRATCH: u64 = 8_192_000;
 
 pub struct Block {
     pub buffer: Buffer,

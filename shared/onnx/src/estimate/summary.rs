@@ -9,7 +9,7 @@ use trtfarm_core::precision::Precision;
 use super::arena::{self, Layout};
 use super::floor::floor;
 use super::order::schedule;
-use super::program::{Program, SCRATCH, lower, stored_as};
+use super::program::{Program, lower, stored_as};
 use super::trace::{Origin, Trace};
 
 pub fn percent(bytes: u64, share: u64) -> u64 {
@@ -33,12 +33,14 @@ pub fn summarise(trace: &Trace, precision: Option<Precision>) -> Estimate {
     let mut seen = HashSet::new();
     let guessed = trace.guessed.iter().filter(|name| seen.insert(**name));
     let floor = floor(trace, precision).min(activations.low);
+    let weights = weights(trace, calibrated);
     Estimate {
-        weights: weights(trace, calibrated),
+        weights,
         io: sum(io.map(|value| value.fact.element.bytes(value.fact.elements()))),
         activations,
-        // TensorRT-RTX compiles a network as one layer, so its activations are all workspace.
-        workspace: Bounds { low: activations.low.saturating_sub(SCRATCH), high: activations.high },
+        // A network that is compiled as one layer has all its activations as workspace.
+        // TensorRT-RTX lets them pass the limit by the size of the weights.
+        workspace: Bounds { low: activations.low.saturating_sub(weights), high: activations.high },
         floor,
         peak_node,
         peak_tensors,
