@@ -68,7 +68,7 @@ struct Lowering<'a, 'b> {
     program: Program<'a>,
     /// The block that each stored tensor is in, or is a part of.
     homes: HashMap<Id, usize>,
-    /// The copies of the plan's inputs, in the layout and type that convolutions read.
+    /// The block of each tensor that is also kept in another layout.
     copies: HashMap<Id, usize>,
 }
 
@@ -198,9 +198,6 @@ impl Lowering<'_, '_> {
         let is_input = self.trace.values[id].origin == Origin::Input;
         let suffix = match self.fused.classes[reader] {
             Class::Convolution if is_input && shape.get(1) > Some(&1) => {
-                if let Some(copy) = self.copies.get(&id) {
-                    return *copy;
-                }
                 // Narrow types are read four channels at a time.
                 if stored_as(&self.trace.values[id], self.precision).bytes(1) < 4 {
                     shape[1] = shape[1].next_multiple_of(4);
@@ -212,6 +209,9 @@ impl Lowering<'_, '_> {
             }
             _ => return home,
         };
+        if let Some(copy) = self.copies.get(&id) {
+            return *copy;
+        }
         let copy = self.block(id, suffix, shape, false);
         self.copies.insert(id, copy);
         let (reads, writes) = (vec![home], vec![copy]);
