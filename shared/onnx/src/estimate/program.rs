@@ -204,7 +204,11 @@ impl Lowering<'_, '_> {
                 }
                 " (channels last)"
             }
-            _ if kernel_pools && self.made_by(id) == Some(Class::Convolution) => {
+            // Only the pooling reads the copy. Any other use in its kernel keeps the original alive.
+            _ if kernel_pools
+                && !self.copies.contains_key(&id)
+                && self.made_by(id) == Some(Class::Convolution) =>
+            {
                 " (channels first)"
             }
             _ => return home,
