@@ -6,19 +6,21 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStderr;
 use tokio::time::Instant;
-use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::diagnosis::{Cause, Circumstances, Device, Diagnosis, Reader, Reading};
 use trtfarm_core::record::PeakMemory;
+use trtfarm_core::spec::{Role, Spec};
+use trtfarm_core::version::Flavor;
 use trtfarm_core::{Problem, Result, size, time};
 use trtfarm_process::{Exit, Launch};
 
-use crate::host::{self, Gpu};
+use crate::builder::Job;
+use crate::host::{self, Gpu, Kind};
 use crate::journal::Journal;
 use crate::script::{Event, EventFile};
 
 /// Longer lines are split.
 const MAX_LINE: u64 = 16 << 10;
 const SIGTERM: i32 = 15;
-const MAX_ERRORS: usize = 200;
 const EVIDENCE_LINES: usize = 5;
 /// How long output may trail a child's end. Only a process that escaped its keeper holds it longer.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
@@ -46,6 +48,12 @@ pub async fn capture(launch: &mut Launch) -> Result<(), String> {
     }
 }
 
+/// The workspace limit of a build that is about to start. From 8.4 there is none unless one is set.
+pub fn workspace_limit(job: &Job<'_>) -> Option<u64> {
+    let is_open = job.target.flavor == Flavor::Rtx || job.target.tensorrt.at_least(8, 4);
+    job.spec.options.workspace.or_else(|| (!is_open).then(|| job.open_workspace()))
+}
+
 /// What one attempt's children share.
 pub struct Supervisor<'a> {
     pub journal: &'a Journal,
@@ -63,8 +71,10 @@ pub struct Finished {
     /// How it exited, or the limit at which it was stopped.
     end: Result<Exit, Diagnosis>,
     pub peak: PeakMemory,
-    /// TensorRT's error messages: the script's, or those that a caller has picked from the output.
-    pub errors: Vec<String>,
+    /// All of its output.
+    log: Reader,
+    /// What the log lacks. Only a builder knows whether it was building, and within what limit.
+    known: Circumstances,
     /// Its last word: a result, or a failure.
     result: Option<Event>,
 }
@@ -85,12 +95,14 @@ impl Supervisor<'_> {
             launch.env("CUDA_MODULE_LOADING", "LAZY");
         }
         let mut child = launch.spawn(Stdio::piped())?;
+        let mut reader = Reader::default();
         let mut log =
-            std::pin::pin!(futures::future::maybe_done(each_line(child.output.take(), |line| {
+            Box::pin(futures::future::maybe_done(each_line(child.output.take(), |line| {
                 self.journal.line(line);
+                reader.read(line);
                 on_line(line);
             })));
-        let (mut peak, mut errors, mut result) = (PeakMemory::default(), Vec::new(), None);
+        let (mut peak, mut result) = (PeakMemory::default(), None);
         let (mut drained, mut exit) = (false, None);
         let end = loop {
             if let Some(end) = exit.take().map(Ok).or_else(|| self.limit_passed(peak).map(Err)) {
@@ -112,7 +124,7 @@ impl Supervisor<'_> {
             for event in events.iter_mut().flat_map(EventFile::read) {
                 match event {
                     Event::Phase { name } => self.journal.phase(&name),
-                    Event::Error { text } if errors.len() < MAX_ERRORS => errors.push(text),
+                    // The script prints these too, so the reader has them.
                     Event::Error { .. } => {}
                     last => result = Some(last),
                 }
@@ -125,7 +137,19 @@ impl Supervisor<'_> {
         if let Ok(exit @ (Exit::Signal(SIGTERM) | Exit::Lost)) = &end {
             return Err(Problem::environment(format!("a child process {exit}")));
         }
-        Ok(Finished { end, peak, errors, result })
+        let device = self.gpu.map(|gpu| Device {
+            memory: gpu.memory,
+            free: host::free_memory(gpu),
+            is_jetson: matches!(gpu.kind, Kind::Jetson { .. }),
+        });
+        let known = Circumstances { device, peak, ..Circumstances::default() };
+        Ok(Finished { end, peak, log: reader, known, result })
+    }
+
+    /// Puts a diagnosis in the job's log, so that `trtfarm explain` has what only the agent knew.
+    pub fn record(&self, diagnosis: Diagnosis) -> Diagnosis {
+        self.journal.note(diagnosis.log_note());
+        diagnosis
     }
 
     fn limit_passed(&self, peak: PeakMemory) -> Option<Diagnosis> {
@@ -149,6 +173,13 @@ impl Supervisor<'_> {
 }
 
 impl Finished {
+    /// Says that the child was building `spec`, with `workspace` as its limit.
+    pub fn was_building(&mut self, spec: &Spec, workspace: Option<u64>) {
+        let files = spec.sources(Role::Model).chain(spec.sources(Role::Weights));
+        let model_bytes = files.map(|source| source.file.size).sum();
+        self.known = Circumstances { building: true, workspace, model_bytes, ..self.known };
+    }
+
     /// The result that `pick` finds in the child's last word, provided that it also exited
     /// cleanly. `who` names the child.
     pub fn result<T>(
@@ -158,27 +189,42 @@ impl Finished {
     ) -> Result<T, Diagnosis> {
         match self.result.take() {
             Some(Event::Failed { cause, summary, hint, node }) => {
-                Err(self.with_evidence(Diagnosis {
+                let told = Diagnosis {
                     node: Some(node).filter(|node| !node.is_empty()),
                     hints: Vec::from_iter(Some(hint).filter(|hint| !hint.is_empty())),
                     ..Diagnosis::new(cause, summary)
-                }))
+                };
+                // The script sees only which call failed. The log may show why, and the summary
+                // may hold an error that nothing logged.
+                self.log.read(&told.summary);
+                Err(match self.reading() {
+                    Some(Reading { diagnosis, is_proven: true }) if diagnosis.cause != cause => {
+                        Diagnosis { node: diagnosis.node.or(told.node), ..diagnosis }
+                    }
+                    _ => self.explain(told),
+                })
             }
             last => {
                 self.success(who)?;
                 let silent =
                     || Diagnosis::new(Cause::Unknown, format!("the {who} exited without a result"));
-                last.and_then(pick).ok_or_else(|| self.with_evidence(silent()))
+                last.and_then(pick).ok_or_else(|| self.explain(silent()))
             }
         }
     }
 
     /// Whether the child exited cleanly, within the limits. `who` names it.
     pub fn success(&self, who: &str) -> Result<(), Diagnosis> {
-        Err(self.with_evidence(match self.end.clone() {
-            Ok(Exit::SUCCESS) => return Ok(()),
+        self.ending(who).map_or(Ok(()), |ending| Err(self.explain(ending)))
+    }
+
+    /// What went wrong, as far as the way that the child ended shows.
+    pub fn ending(&self, who: &str) -> Option<Diagnosis> {
+        Some(match self.end.clone() {
+            Ok(Exit::SUCCESS) => return None,
             Err(limit) => limit,
-            Ok(Exit::KILLED) => {
+            // A shell between the agent and the program reports the signal as a code.
+            Ok(Exit::KILLED | Exit::Code(137)) => {
                 let held = self
                     .peak
                     .host
@@ -187,21 +233,42 @@ impl Finished {
                 let summary = format!(
                     "the {who} was killed (SIGKILL){held}, as the kernel does when memory runs out"
                 );
-                Diagnosis::new(Cause::OutOfHostMemory, summary)
-                    .hint("Check `dmesg` there, and free or add host memory.")
+                let killed = Diagnosis::new(Cause::OutOfHostMemory, summary)
+                    .hint("Check `dmesg` there, and free or add host memory.");
+                match self.known.device {
+                    Some(Device { is_jetson: true, .. }) => killed.hint(
+                        "A Jetson's GPU shares that RAM: stop the desktop, and add a swap file on \
+                         disk. Swap makes room for the rest, but is not GPU memory.",
+                    ),
+                    _ => killed,
+                }
             }
             Ok(exit @ Exit::NotStarted(_)) => {
                 Diagnosis::new(Cause::Environment, format!("the {who} {exit}"))
                     .hint("Run `trtfarm probe` on that host.")
             }
             Ok(exit) => Diagnosis::new(Cause::Unknown, format!("the {who} {exit}")),
-        }))
+        })
     }
 
-    fn with_evidence(&self, diagnosis: Diagnosis) -> Diagnosis {
-        Diagnosis {
-            evidence: self.errors.iter().take(EVIDENCE_LINES).cloned().collect(),
-            ..diagnosis
+    /// The failure that the child's output shows, whatever its exit said.
+    pub fn reading(&self) -> Option<Reading> {
+        self.log.failure(Some(&self.known))
+    }
+
+    /// Completes what is known of a failure from the log. A cause that is known already stands.
+    pub fn explain(&self, known: Diagnosis) -> Diagnosis {
+        let Some(Reading { diagnosis: shown, .. }) = self.reading() else {
+            return Diagnosis { evidence: Vec::from_iter(self.log.last_line()), ..known };
+        };
+        if shown.cause == known.cause {
+            let hints = if known.cause == Cause::Unknown { known.hints } else { Vec::new() };
+            let hints = [hints, shown.hints].concat();
+            Diagnosis { summary: known.summary, node: known.node.or(shown.node), hints, ..shown }
+        } else if known.cause == Cause::Unknown {
+            shown
+        } else {
+            Diagnosis { evidence: shown.evidence, ..known }
         }
     }
 }

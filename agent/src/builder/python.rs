@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
-use trtfarm_core::diagnosis::Diagnosis;
 use trtfarm_core::fleet::{BuilderId, Feature};
 use trtfarm_core::record::PeakMemory;
 use trtfarm_core::shape::{Extent, Profile};
@@ -14,6 +13,7 @@ use trtfarm_core::spec::Role;
 use super::{Builder, Built, Job, PLAN, Ran, Run, Shared, TIMING_CACHE};
 use crate::attempt::Setback;
 use crate::script::{Event, Script};
+use crate::supervise::workspace_limit;
 use crate::toolchain::Toolchain;
 
 struct Python(Toolchain);
@@ -73,13 +73,14 @@ impl Python {
         request["plan"] = json!(PLAN);
         request["options"] = json!(job.spec.options);
         request["plugins"] = json!(job.paths(Role::Plugin));
+        let workspace = workspace_limit(job);
         let Script { launch, events } = Script::new(&self.0.program, job.folder, command, request)?;
         let mut run = job.supervisor.run(launch, Some(events), |_| {}).await?;
-        let result = run.result(who, pick);
-        // The limit is on building. A plan that runs out of memory does so on the GPU itself.
-        let limited = command == "build" && job.spec.options.workspace.is_some();
-        let refine = |diagnosis: Diagnosis| diagnosis.refined(&run.errors, limited);
-        Ok((result.map_err(refine)?, run.peak))
+        if command == "build" {
+            run.was_building(job.spec, workspace);
+        }
+        let result = run.result(who, pick).map_err(|failure| job.supervisor.record(failure))?;
+        Ok((result, run.peak))
     }
 }
 

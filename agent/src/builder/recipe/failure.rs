@@ -1,4 +1,4 @@
-//! Why a recipe's command failed, from its report and its error lines.
+//! Why a recipe's command failed, from its report and its output.
 
 use serde::Deserialize;
 use trtfarm_core::diagnosis::{Cause, Diagnosis};
@@ -6,11 +6,10 @@ use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use super::outputs;
 use super::values::Step;
 use crate::builder::Job;
+use crate::supervise::Finished;
 
-pub const MAX_ERRORS: usize = 200;
-const EVIDENCE_LINES: usize = 5;
-/// The error lines of a build that claimed success. They may explain a plan that does not load.
-const BUILD_ERRORS: &str = "recipe-errors.txt";
+/// The failure in the log of a build that claimed success. It may explain a plan that does not load.
+const BUILD_FAILURE: &str = "recipe-failure.json";
 
 /// What a command that exits with an error may say of it.
 #[derive(Default, Deserialize)]
@@ -25,46 +24,38 @@ struct Told {
     hint: Option<String>,
 }
 
-/// Whether a line is an error as TensorRT, Python, a compiler or a C assertion writes one.
-pub fn is_error(line: &str) -> bool {
-    ["[E]", "ERROR", "Error:", "Error Code", "error:", "Assertion", "_FAILED"]
-        .iter()
-        .any(|mark| line.contains(mark))
+/// Keeps what the log of a build that claimed success shows, in place of any earlier build's.
+pub fn keep_build_failure(job: &Job<'_>, run: &Finished) -> std::io::Result<()> {
+    let shown = run.reading().map(|reading| reading.diagnosis);
+    let shown = shown.filter(|shown| shown.cause != Cause::Unknown);
+    std::fs::write(job.folder.join(BUILD_FAILURE), serde_json::to_vec(&shown)?)
 }
 
-pub fn keep_build_errors(job: &Job<'_>, errors: &[String]) -> std::io::Result<()> {
-    std::fs::write(job.folder.join(BUILD_ERRORS), errors.join("\n"))
-}
-
-/// For a command that did not exit cleanly. A limit or the host may have settled the cause already.
-pub fn explain(job: &Job<'_>, step: Step, ended: Diagnosis, errors: &[String]) -> Diagnosis {
-    if ended.cause != Cause::Unknown {
-        return ended;
-    }
-    let diagnosis = match outputs::report(job.folder, step) {
-        Ok(Report { failed: Some(Told { cause, summary, hint }) }) => {
-            Diagnosis { cause, summary, hints: Vec::from_iter(hint), ..ended }
+/// Whether a command exited cleanly. A limit or the host settles the cause before its report does.
+pub fn check(job: &Job<'_>, step: Step, run: &Finished) -> Result<(), Diagnosis> {
+    let Some(ending) = run.ending(step.who()) else { return Ok(()) };
+    let known = match outputs::report(job.folder, step) {
+        Ok(Report { failed: Some(Told { cause, summary, hint }) })
+            if ending.cause == Cause::Unknown =>
+        {
+            Diagnosis { hints: Vec::from_iter(hint), ..Diagnosis::new(cause, summary) }
         }
-        _ => ended,
+        _ => ending,
     };
-    refine(job, step, diagnosis, errors)
+    Err(explain(job, step, run, known))
 }
 
 /// For a command that exited cleanly, and wrote `what`.
-pub fn false_success(job: &Job<'_>, step: Step, what: &str, errors: &[String]) -> Diagnosis {
+pub fn false_success(job: &Job<'_>, step: Step, what: &str, run: &Finished) -> Diagnosis {
     let summary = format!("the {} reported success and wrote {what}", step.who());
-    refine(job, step, Diagnosis::new(Cause::Unknown, summary).hint("Its log may say why."), errors)
+    explain(job, step, run, Diagnosis::new(Cause::Unknown, summary).hint("Its log may say why."))
 }
 
-fn refine(job: &Job<'_>, step: Step, diagnosis: Diagnosis, errors: &[String]) -> Diagnosis {
-    if diagnosis.cause != Cause::Unknown {
-        return diagnosis;
-    }
-    let earlier = std::fs::read_to_string(job.folder.join(BUILD_ERRORS)).unwrap_or_default();
-    let earlier = earlier.lines().filter(|_| step == Step::Verify).map(str::to_owned);
-    let errors = Vec::from_iter(earlier.chain(errors.iter().cloned()));
-    let evidence = errors.iter().take(EVIDENCE_LINES).cloned().collect();
-    // The limit is on building. A plan that runs out of memory does so on the GPU itself.
-    let limited = step == Step::Build && job.spec.options.workspace.is_some();
-    Diagnosis { evidence, ..diagnosis }.refined(&errors, limited)
+fn explain(job: &Job<'_>, step: Step, run: &Finished, known: Diagnosis) -> Diagnosis {
+    let diagnosis = run.explain(known);
+    let may_follow =
+        step == Step::Verify && matches!(diagnosis.cause, Cause::Unknown | Cause::PlanIncompatible);
+    let kept = may_follow.then(|| std::fs::read(job.folder.join(BUILD_FAILURE)).ok()).flatten();
+    let earlier = kept.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    job.supervisor.record(earlier.unwrap_or(diagnosis))
 }

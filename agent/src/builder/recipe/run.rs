@@ -74,9 +74,8 @@ impl Builder for RecipeBuilder {
         let run = self.call(job, Step::Build, &definition.build).await?;
         let report: BuildReport = outputs::check(definition, job)
             .and_then(|()| outputs::report(job.folder, Step::Build))
-            .map_err(|what| failure::false_success(job, Step::Build, &what, &run.errors))?;
-        failure::keep_build_errors(job, &run.errors)
-            .context("could not write in the job's folder")?;
+            .map_err(|what| failure::false_success(job, Step::Build, &what, &run))?;
+        failure::keep_build_failure(job, &run).context("could not write in the job's folder")?;
 
         let mut built = match &self.next {
             Some(next) => {
@@ -110,7 +109,7 @@ impl Builder for RecipeBuilder {
         self.admit(job).await?;
         let run = self.call(job, Step::Verify, command).await?;
         let VerifyReport { io, latency_ms } = outputs::report(job.folder, Step::Verify)
-            .map_err(|what| failure::false_success(job, Step::Verify, &what, &run.errors))?;
+            .map_err(|what| failure::false_success(job, Step::Verify, &what, &run))?;
         Ok(Ran { io, latency_ms, peak: run.peak, ..Ran::default() })
     }
 }
@@ -199,15 +198,11 @@ impl RecipeBuilder {
             launch.env(template::variable(name), value);
         }
 
-        let mut errors = Vec::new();
-        let pick = |line: &str| {
-            if errors.len() < failure::MAX_ERRORS && failure::is_error(line) {
-                errors.push(line.to_owned());
-            }
-        };
-        let mut run = job.supervisor.run(launch, None, pick).await?;
-        run.errors = errors;
-        run.success(step.who()).map_err(|ended| failure::explain(job, step, ended, &run.errors))?;
+        let mut run = job.supervisor.run(launch, None, |_| {}).await?;
+        if step == Step::Build {
+            run.was_building(job.spec, job.spec.options.workspace);
+        }
+        failure::check(job, step, &run)?;
         Ok(run)
     }
 }

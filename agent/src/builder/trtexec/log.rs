@@ -1,11 +1,7 @@
-//! What trtexec's output says: its verdict, its errors, and its figures.
+//! What trtexec's output says: its verdict, its figures, and whether a pass can be believed.
 
 use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use trtfarm_core::record::PlanMemory;
-
-/// A longer list loses its middle: skipped tactics can fill it before the fatal error comes.
-const MAX_ERRORS: usize = 200;
-const EVIDENCE_LINES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -16,16 +12,12 @@ pub enum Verdict {
 #[derive(Default)]
 pub struct Log {
     pub verdict: Option<Verdict>,
-    /// Error messages without their prefix, a line each.
-    pub errors: Vec<String>,
     /// Why the plan is not the one asked for, though trtexec may go on and pass.
     pub false_success: Option<Diagnosis>,
     pub rejected_timing_cache: bool,
     pub memory: PlanMemory,
     /// The median time of one run on the GPU, without copies.
     pub latency_ms: Option<f64>,
-    /// Whether a line with no prefix continues an error.
-    in_error: bool,
 }
 
 /// The words that show something, its cause, its summary and its hint.
@@ -62,82 +54,19 @@ const FALSE_SUCCESSES: [Sign; 3] = [
     ),
 ];
 
-/// Causes come before their consequences, since most failures end in a node with no implementation.
-const FAILURES: [Sign; 9] = [
-    Sign(
-        &["Unknown option", "Unknown tactic source"],
-        Cause::Environment,
-        "trtexec does not take the flags of its TensorRT version",
-        "Use the trtexec that came with that TensorRT.",
-    ),
-    Sign(
-        &["launch timed out"],
-        Cause::WatchdogTimeout,
-        "the GPU's watchdog ended a kernel",
-        "Run `trtfarm probe` on that host to see how to lift it.",
-    ),
-    Sign(
-        &["CUDNN_STATUS_ALLOC_FAILED", "CUBLAS_STATUS_ALLOC_FAILED"],
-        Cause::LibraryAllocFailed,
-        "cuDNN or cuBLAS could not get GPU memory",
-        "Leave them out with --tactic-sources -cudnn,-cublas,-cublas_lt.",
-    ),
-    Sign(
-        &["Plugin not found", "No importer registered for op"],
-        Cause::UnsupportedOperator,
-        "TensorRT does not have an operator of the model",
-        "Give the library that has it with --plugin, or export the model without it.",
-    ),
-    Sign(
-        &["Failed to parse onnx file"],
-        Cause::InvalidModel,
-        "TensorRT could not read the model",
-        "Check it with onnx.checker, or export it with an opset that this TensorRT has.",
-    ),
-    Sign(
-        &["Cuda failure: out of memory", "(out of memory)", ": out of memory"],
-        Cause::OutOfDeviceMemory,
-        "the GPU ran out of memory",
-        "Use smaller shapes, or FP16.",
-    ),
-    Sign(
-        &["Could not find any implementation for node"],
-        Cause::NoImplementation,
-        "TensorRT found no implementation for a node",
-        "That is often too little workspace or GPU memory. Raise --workspace, or use smaller shapes.",
-    ),
-    Sign(
-        &["is not supported by this TensorRT release"],
-        Cause::Environment,
-        "this TensorRT does not support the GPU",
-        "Install a version that does.",
-    ),
-    Sign(
-        &[
-            "The engine plan file is",
-            "tag does not match",
-            "tag mismatch",
-            "Engine deserialization",
-        ],
-        Cause::PlanIncompatible,
-        "the plan does not load",
-        "The builder's log may say what went wrong before it was written.",
-    ),
-];
-
 const REJECTED_CACHE: [&str; 3] = [
     "Timing cache header mismatch",
     "The timing cache will not be used",
     "Magic tag does not match",
 ];
 
-/// The severity and message of `[07/14/2023-11:52:09] [I] [TRT] message`.
-fn split(line: &str) -> Option<(&str, &str)> {
+/// The message of `[07/14/2023-11:52:09] [I] [TRT] message`.
+fn message(line: &str) -> Option<&str> {
     let (_, rest) = line.strip_prefix('[')?.split_once("] [")?;
     let (severity, message) = rest.split_once(']')?;
     let message = message.trim_start();
     let known = ["F", "E", "W", "I", "V"].contains(&severity);
-    known.then(|| (severity, message.strip_prefix("[TRT] ").unwrap_or(message)))
+    known.then(|| message.strip_prefix("[TRT] ").unwrap_or(message))
 }
 
 fn figure<T: std::str::FromStr>(text: &str, label: &str) -> Option<T> {
@@ -148,7 +77,6 @@ impl Log {
     pub fn read(&mut self, line: &str) {
         // These lines repeat the command, and so the user's names.
         if let Some(rest) = line.strip_prefix("&&&& ") {
-            self.in_error = false;
             self.verdict = match rest.split(' ').next() {
                 Some("PASSED") => Some(Verdict::Passed),
                 Some("FAILED") => Some(Verdict::Failed),
@@ -156,24 +84,7 @@ impl Log {
             };
             return;
         }
-        let message = match split(line) {
-            Some((severity, message)) => {
-                self.in_error = ["F", "E"].contains(&severity);
-                message
-            }
-            None => {
-                // The help text follows an unknown option.
-                self.in_error &= !line.starts_with("===");
-                self.in_error |= line.starts_with("Cuda failure");
-                line
-            }
-        };
-        if self.in_error && !message.is_empty() {
-            if self.errors.len() == MAX_ERRORS {
-                self.errors.remove(MAX_ERRORS / 2);
-            }
-            self.errors.push(message.to_owned());
-        }
+        let message = message(line).unwrap_or(line);
         if let Some(sign) = FALSE_SUCCESSES.iter().find(|sign| sign.is_in(message)) {
             self.false_success.get_or_insert_with(|| sign.diagnosis(vec![message.to_owned()]));
         }
@@ -184,31 +95,6 @@ impl Log {
         if message.starts_with("GPU Compute Time:") {
             self.latency_ms = figure(message, "median =").or(self.latency_ms);
         }
-    }
-
-    /// The cause of a failure where the errors show one, and otherwise `unknown` with the errors.
-    pub fn explain(&self, unknown: Diagnosis) -> Diagnosis {
-        let lines = |keep: &dyn Fn(&str) -> bool| -> Vec<String> {
-            self.errors.iter().filter(|line| keep(line)).take(EVIDENCE_LINES).cloned().collect()
-        };
-        let shown = |sign: &&Sign| self.errors.iter().any(|line| sign.is_in(line));
-        let Some(sign) = FAILURES.iter().find(shown) else {
-            return Diagnosis { evidence: lines(&|_| true), ..unknown };
-        };
-        let mut diagnosis = sign.diagnosis(lines(&|line| sign.is_in(line)));
-        let between = |start: &str, end: &str| {
-            let part =
-                |line: &String| Some(line.split_once(start)?.1.rsplit_once(end)?.0.to_owned());
-            self.errors.iter().find_map(part)
-        };
-        diagnosis.node =
-            between("implementation for node ", ".").or_else(|| between("name: \"", "\""));
-        if sign.1 == Cause::UnsupportedOperator
-            && let Some(operator) = between("op_type: \"", "\"")
-        {
-            diagnosis.summary = format!("TensorRT does not have the operator `{operator}`");
-        }
-        diagnosis
     }
 }
 
@@ -221,10 +107,6 @@ mod tests {
         let mut log = Log::default();
         text.replace('@', "[07/14/2023-11:52:09]").lines().for_each(|line| log.read(line.trim()));
         log
-    }
-
-    fn explain(text: &str) -> Diagnosis {
-        read(text).explain(Diagnosis::new(Cause::Unknown, "it failed"))
     }
 
     #[test]
@@ -240,7 +122,7 @@ mod tests {
         );
         assert_eq!((log.memory.activations, log.memory.weights), (Some(512), Some(64)));
         assert_eq!((log.latency_ms, log.verdict), (Some(1.25), Some(Verdict::Passed)));
-        assert!(log.false_success.is_none() && log.errors.is_empty());
+        assert!(log.false_success.is_none());
     }
 
     #[test]
@@ -252,23 +134,5 @@ mod tests {
         ] {
             assert_eq!(read(line).false_success.unwrap().cause, cause);
         }
-    }
-
-    #[test]
-    fn the_cause_wins_over_its_consequence_however_many_errors_lie_between() {
-        let end = "@ [E] Error[10]: (Could not find any implementation for node Arg.Max_7.)";
-        let noise = "@ [E] [TRT] Skipping a tactic\n".repeat(500);
-        let diagnosis = explain(&format!("@ [E] [TRT] the launch timed out\n{noise}{end}"));
-        assert_eq!(diagnosis.cause, Cause::WatchdogTimeout);
-        assert_eq!(diagnosis.node.as_deref(), Some("Arg.Max_7"));
-        assert_eq!(explain(end).cause, Cause::NoImplementation);
-        assert_eq!(explain("Cuda failure: out of memory").cause, Cause::OutOfDeviceMemory);
-    }
-
-    #[test]
-    fn an_error_runs_on_to_the_next_prefix_but_not_into_the_help() {
-        let diagnosis = explain("@ [E] odd\nand more\n=== Model Options ===\n--onnx\n@ [I] fine");
-        assert_eq!(diagnosis.cause, Cause::Unknown);
-        assert_eq!(diagnosis.evidence, ["odd", "and more"]);
     }
 }

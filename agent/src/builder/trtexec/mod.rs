@@ -24,6 +24,7 @@ pub use self::find::find;
 use self::log::{Log, Verdict};
 use super::{Builder, Built, Job, PLAN, Ran, Run, Shared, TIMING_CACHE};
 use crate::attempt::Setback;
+use crate::supervise::workspace_limit;
 use crate::toolchain::Toolchain;
 
 const BUILDER: &str = "builder";
@@ -123,22 +124,22 @@ impl Trtexec {
         job.supervisor.journal.note(format_args!("{} {words}", self.0.program.display()));
         let mut launch = install::launch(&self.0.program);
         launch.args(arguments).folder(job.folder);
-        let mut log = Log::default();
+        let (mut log, workspace) = (Log::default(), workspace_limit(job));
         let mut run = job.supervisor.run(launch, None, |line| log.read(line)).await?;
-        run.errors.clone_from(&log.errors);
-        let outcome = match (run.success(who), log.false_success.clone()) {
-            (Err(diagnosis), _) if diagnosis.cause != Cause::Unknown => Err(diagnosis),
+        if who == BUILDER {
+            run.was_building(job.spec, workspace);
+        }
+        let outcome = match (run.ending(who), log.false_success.clone()) {
+            (Some(ending), _) if ending.cause != Cause::Unknown => Err(run.explain(ending)),
             (_, Some(diagnosis)) => Err(diagnosis),
-            (Err(diagnosis), None) => Err(log.explain(diagnosis)),
-            (Ok(()), None) if log.verdict == Some(Verdict::Passed) => Ok(()),
-            (Ok(()), None) => {
+            (Some(ending), None) => Err(run.explain(ending)),
+            (None, None) if log.verdict == Some(Verdict::Passed) => Ok(()),
+            (None, None) => {
                 let summary = format!("the {who} exited without a result: it did not print PASSED");
-                Err(log.explain(Diagnosis::new(Cause::Unknown, summary)))
+                Err(run.explain(Diagnosis::new(Cause::Unknown, summary)))
             }
         };
-        // The limit is on building, not on running.
-        let limited = who == BUILDER && job.spec.options.workspace.is_some();
-        let outcome = outcome.map_err(|diagnosis| diagnosis.refined(&run.errors, limited));
+        let outcome = outcome.map_err(|failure| job.supervisor.record(failure));
         Ok(Call { log, peak: run.peak, outcome })
     }
 }

@@ -1,0 +1,185 @@
+//! Reads a log a line at a time, in constant memory, and says what it shows.
+
+use super::circumstances::{self, Circumstances};
+use super::findings::{Finding, Findings};
+use super::rules::{Hint, RULES, Role, Rule};
+use super::{Cause, Diagnosis, line, verdict};
+use crate::size::{self, MIB};
+
+/// What starts an agent's own lines in a job's log.
+const OURS: &str = "[trtfarm] ";
+
+#[derive(Clone, Default)]
+pub struct Reader {
+    findings: Findings,
+    lines: u64,
+    last_line: String,
+    /// Whether these lines are of an experiment that an agent made after a failure.
+    in_probe: bool,
+    /// What the agent that wrote the log concluded, with more to go on than the log.
+    recorded: Option<Diagnosis>,
+}
+
+/// A diagnosis, and how far it can be trusted.
+pub struct Reading {
+    pub diagnosis: Diagnosis,
+    /// Whether a line shows the cause itself, and not only a failure that usually has it.
+    pub is_proven: bool,
+}
+
+impl Diagnosis {
+    /// The words with which an agent records this in a job's log, for a [`Reader`] to find.
+    pub fn log_note(&self) -> String {
+        format!("diagnosis ({}): {}", self.cause, self.summary.replace('\n', " "))
+    }
+}
+
+impl Reader {
+    pub fn read(&mut self, line: &str) {
+        line::messages(line, &mut |message| match message.split_once(OURS) {
+            Some((_, note)) => self.read_note(note, message),
+            None if self.in_probe => {}
+            None => {
+                self.lines += 1;
+                self.findings.read(self.lines, message);
+                line::quote(message, usize::MAX).clone_into(&mut self.last_line);
+            }
+        });
+    }
+
+    fn read_note(&mut self, note: &str, line: &str) {
+        let (head, summary) = note.split_once(": ").unwrap_or((note, ""));
+        let (word, rest) = head.split_once(' ').unwrap_or((head, ""));
+        let cause = rest.trim_matches(['(', ')']).parse().ok();
+        let recorded = |cause| {
+            let evidence = vec![line::quote(line, 0).to_owned()];
+            Some(Diagnosis { evidence, ..Diagnosis::new(cause, line::quote(summary, 0)) })
+        };
+        match word {
+            "attempt" | "try" if rest.starts_with(|c: char| c.is_ascii_digit()) => {
+                *self = Self::default();
+            }
+            "failed" => {
+                self.in_probe = false;
+                let known = self.recorded.as_ref().map_or(Cause::Unknown, |known| known.cause);
+                self.recorded = recorded(cause.unwrap_or(known));
+            }
+            _ if word.starts_with("probe") => self.in_probe = true,
+            _ if self.in_probe => {}
+            "diagnosis" => self.recorded = cause.and_then(recorded),
+            "built" => {
+                self.recorded = None;
+                self.findings.read(self.lines, line);
+            }
+            _ => {}
+        }
+    }
+
+    /// What the log shows by itself.
+    pub fn diagnosis(&self) -> Diagnosis {
+        let shown = self.failure(None).map_or_else(|| self.no_failure(), |it| it.diagnosis);
+        let Some(recorded) = self.recorded.clone() else { return shown };
+        let agrees = [shown.cause, Cause::Unknown].contains(&recorded.cause);
+        if agrees && !matches!(shown.cause, Cause::None | Cause::Unknown) {
+            return shown;
+        }
+        let of_cause = || RULES.all.iter().filter(|rule| rule.cause == recorded.cause);
+        let rule = of_cause().find(|rule| rule.summary == recorded.summary).or(of_cause().next());
+        let hints = rule.map(|rule| hints(rule, None)).unwrap_or_default();
+        let lines = shown.evidence.into_iter().filter(|_| shown.cause != Cause::None);
+        let evidence = lines.chain(recorded.evidence).collect();
+        Diagnosis { node: shown.node, evidence, hints, ..recorded }
+    }
+
+    /// The failure that the log shows, if any, in the light of what else is `known`.
+    pub fn failure(&self, known: Option<&Circumstances>) -> Option<Reading> {
+        if let Some(root) = verdict::root(&self.findings) {
+            return Some(describe(&self.findings, root, known));
+        }
+        // A program that began again, and then printed no more, has not got past its failure.
+        let (earlier, has) =
+            (self.findings.earlier(), |role| self.findings.with_role(role).count());
+        let root =
+            verdict::root(&earlier).filter(|_| has(Role::Success) + has(Role::Claim) == 0)?;
+        Some(describe(&earlier, root, known))
+    }
+
+    /// The last line that is not the agent's own, if there was one.
+    pub fn last_line(&self) -> Option<String> {
+        Some(self.last_line.clone()).filter(|line| !line.is_empty())
+    }
+
+    fn no_failure(&self) -> Diagnosis {
+        let last = |role| self.findings.with_role(role).max_by_key(|found| found.last);
+        let warning = || last(Role::Clue).or(last(Role::Skip)).or(last(Role::Noise));
+        let (summary, found) = match (last(Role::Success), last(Role::Claim), warning()) {
+            (Some(found), ..) => ("TensorRT succeeded, and nothing failed after that", found),
+            (_, Some(found), _) => ("the program reports success, and nothing failed", found),
+            (.., Some(found)) => ("the log has only messages that good builds print too", found),
+            _ => {
+                let summary = match self.lines {
+                    0 => "the log is empty",
+                    _ => "the log shows neither a failure nor a success",
+                };
+                let evidence = Vec::from_iter(self.last_line());
+                return Diagnosis { evidence, ..Diagnosis::new(Cause::Unknown, summary) }
+                    .hint("Capture both streams, to the end: COMMAND > build.log 2>&1.")
+                    .hint("If it ended without a word, look for the OOM killer in `dmesg`.");
+            }
+        };
+        let evidence = Vec::from_iter(found.quotes.last().map(|(_, line)| line.clone()));
+        let mut diagnosis = Diagnosis { evidence, ..Diagnosis::new(Cause::None, summary) };
+        let earlier = self.findings.earlier();
+        if let Some(root) = verdict::root(&earlier) {
+            let Diagnosis { cause, summary, .. } = describe(&earlier, root, None).diagnosis;
+            diagnosis.hints.push(format!("An earlier step did fail ({cause}): {summary}."));
+        }
+        diagnosis
+    }
+}
+
+fn describe(findings: &Findings, root: &Finding, known: Option<&Circumstances>) -> Reading {
+    let rule = circumstances::weigh(root, findings.limit, known);
+    let mut diagnosis = Diagnosis::new(rule.cause, &rule.summary);
+    diagnosis.evidence = verdict::evidence(findings, root);
+    diagnosis.hints = hints(rule, known);
+
+    let (node, operator) = verdict::names(findings, root);
+    diagnosis.node = node.clone();
+    if let Some(operator) = operator.filter(|_| rule.cause == Cause::UnsupportedOperator) {
+        let place = node.as_ref().map(|node| format!(", at node `{node}`")).unwrap_or_default();
+        diagnosis.summary = format!("{}: `{operator}`{place}", rule.summary);
+        // Every log of this failure names the operator, and only some name the node.
+        let is_missing = rule.name == "missing-operator" && known.is_none();
+        diagnosis.node = node.filter(|_| !is_missing).or(Some(operator));
+    }
+
+    if root.rule.cause == Cause::InsufficientWorkspace {
+        let stated = findings.all().filter(|found| found.rule.cause == root.rule.cause);
+        let needed = root.size.or(stated.filter_map(|found| found.size).max());
+        diagnosis.workspace_needed = needed;
+        if let Some(needed) = needed {
+            let hint = format!(
+                "That layer needs {}: allow at least --workspace {}MiB. A later one may need more.",
+                size::show(needed),
+                needed.div_ceil(MIB)
+            );
+            diagnosis.hints.insert(0, hint);
+        }
+    }
+    if rule.cause == Cause::InsufficientWorkspace && known.is_none() {
+        let stated = |limit| format!("The log gives the limit as {}.", size::show(limit));
+        diagnosis.hints.extend(findings.limit.map(stated));
+    }
+    diagnosis.hints.extend(known.and_then(|known| known.remark(rule.cause)));
+    Reading { diagnosis, is_proven: root.rule.role == Role::Proof }
+}
+
+fn hints(rule: &Rule, known: Option<&Circumstances>) -> Vec<String> {
+    let is_jetson = known.map(|known| known.device.is_some_and(|device| device.is_jetson));
+    let text = |hint: &Hint| match hint {
+        Hint::Where { jetson, .. } if is_jetson == Some(!jetson) => None,
+        Hint::Always(text) | Hint::Where { text, .. } => Some(text.clone()),
+    };
+    rule.hints.iter().filter_map(text).collect()
+}

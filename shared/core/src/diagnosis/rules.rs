@@ -1,0 +1,216 @@
+//! The rules, which are data in `rules/`, and the search for them in a line.
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use regex::bytes::{Captures, Regex, RegexBuilder, RegexSet, RegexSetBuilder};
+use serde::Deserialize;
+
+use super::Cause;
+
+/// Of two rules that match one line, the earlier one here counts for more.
+const FILES: [&str; 12] = [
+    include_str!("rules/watchdog.toml"),
+    include_str!("rules/host_memory.toml"),
+    include_str!("rules/library.toml"),
+    include_str!("rules/device_memory.toml"),
+    include_str!("rules/workspace.toml"),
+    include_str!("rules/environment.toml"),
+    include_str!("rules/implementation.toml"),
+    include_str!("rules/shapes.toml"),
+    include_str!("rules/operator.toml"),
+    include_str!("rules/model.toml"),
+    include_str!("rules/plan.toml"),
+    include_str!("rules/calibration.toml"),
+];
+const GENERAL: &str = include_str!("rules/general.toml");
+
+/// The most that one piece of noise hides, so that a log without line ends is still read.
+const MAX_NOISE: usize = 400;
+
+pub static RULES: LazyLock<Rules> = LazyLock::new(Rules::load);
+
+/// Loggers' tags. A wrapper may pass an error on at a level of its own, so a line can have both.
+static MILD: LazyLock<Regex> = LazyLock::new(|| {
+    compile(r"(?-i)\[[WIV][\]:]|\b(WARN|WARNING|INFO|VERBOSE|DEBUG)\b|[Ww]arning:|\b[WI]\d{4} ")
+});
+static SEVERE: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"(?-i)\[[EF][\]:]|\b(ERROR|FATAL)\b|Error Code \d"));
+
+/// What a matching line means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// It shows its cause.
+    #[default]
+    Proof,
+    /// Good builds print it too. It explains an `open` symptom.
+    Clue,
+    /// A failure that a proof may explain. Without one, its own cause stands.
+    Symptom,
+    /// Something failed, for no known reason.
+    Failure,
+    /// TensorRT dropped a tactic and went on.
+    Skip,
+    /// TensorRT's own word that it succeeded, which settles all that came before.
+    Success,
+    /// Another program's word for that.
+    Claim,
+    /// The program gave up on one way and tries another.
+    Restart,
+    /// A fact: a phase, a node's name or a setting.
+    Note,
+    /// Harmless words, which are hidden from the other rules.
+    Noise,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Hint {
+    Always(String),
+    /// Left out where the host is known to be of the other kind.
+    Where {
+        jetson: bool,
+        text: String,
+    },
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub name: String,
+    #[serde(default)]
+    pub role: Role,
+    #[serde(skip, default = "unknown")]
+    pub cause: Cause,
+    patterns: Vec<String>,
+    /// A pattern for lines that do not count.
+    unless: Option<String>,
+    /// It does not count on a line that is logged as a warning, or less.
+    #[serde(default)]
+    severe: bool,
+    /// It counts only once this rule has matched.
+    pub after: Option<String>,
+    /// Rules whose matches it makes void.
+    #[serde(default)]
+    pub ends: Vec<String>,
+    /// A proof that a skipped tactic makes a clue, or a failure that a claim of success outweighs.
+    #[serde(default)]
+    pub survivable: bool,
+    /// A proof that ends the process, and so outranks a survivable one before it.
+    #[serde(default)]
+    pub fatal: bool,
+    /// A symptom that a clue may explain.
+    #[serde(default)]
+    pub open: bool,
+    #[serde(default)]
+    pub summary: String,
+    /// Its file's, if it has none.
+    #[serde(default)]
+    pub hints: Vec<Hint>,
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub examples: Vec<String>,
+    #[serde(skip)]
+    exception: OnceLock<Option<Regex>>,
+}
+
+fn unknown() -> Cause {
+    Cause::Unknown
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    cause: Cause,
+    hints: Vec<Hint>,
+    rule: Vec<Rule>,
+}
+
+pub struct Rules {
+    pub all: Vec<Rule>,
+    /// Every pattern, for one pass over a line.
+    set: RegexSet,
+    /// For each pattern its rule, and its own form, which few ever need.
+    patterns: Vec<(usize, OnceLock<Regex>)>,
+}
+
+/// One pattern's match.
+pub struct Hit<'a> {
+    pub rule: usize,
+    captures: Captures<'a>,
+}
+
+impl Hit<'_> {
+    pub fn span(&self) -> Range<usize> {
+        self.captures.get_match().range()
+    }
+
+    pub fn text(&self, group: &str) -> Option<String> {
+        let text = String::from_utf8_lossy(self.captures.name(group)?.as_bytes());
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// The figure in a group, in bytes unless the group `unit` says otherwise.
+    pub fn size(&self, group: &str) -> Option<u64> {
+        let figure = self.text(group)?;
+        crate::size::parse(&(figure + self.text("unit").as_deref().unwrap_or("b"))).ok()
+    }
+
+    /// Blanks the group `noise` in `line`, or else the whole match.
+    pub fn hide(&self, line: &mut [u8]) {
+        let span = self.captures.name("noise").map_or(self.span(), |group| group.range());
+        line[span.start..span.end.min(span.start + MAX_NOISE)].fill(b' ');
+    }
+}
+
+fn compile(pattern: &str) -> Regex {
+    let regex = RegexBuilder::new(pattern).unicode(false).case_insensitive(true).build();
+    regex.expect("the embedded rules are tested")
+}
+
+impl Rules {
+    fn load() -> Self {
+        let mut all = Vec::new();
+        for text in FILES.into_iter().chain([GENERAL]) {
+            let file: File = toml::from_str(text).expect("the embedded rules are tested");
+            all.extend(file.rule.into_iter().map(|rule| {
+                let hints = if rule.hints.is_empty() { file.hints.clone() } else { rule.hints };
+                Rule { cause: file.cause, hints, ..rule }
+            }));
+        }
+        let set = RegexSetBuilder::new(all.iter().flat_map(|rule| &rule.patterns))
+            .unicode(false)
+            .case_insensitive(true)
+            .dfa_size_limit(16 << 20)
+            .build()
+            .expect("the embedded rules are tested");
+        let of_rule =
+            |(index, rule): (usize, &Rule)| vec![(index, OnceLock::new()); rule.patterns.len()];
+        Self { patterns: all.iter().enumerate().flat_map(of_rule).collect(), set, all }
+    }
+
+    pub fn index(&self, name: &str) -> usize {
+        self.all.iter().position(|rule| rule.name == name).expect("the rules' names are tested")
+    }
+
+    /// The patterns that match, in the order of the rules.
+    pub fn search<'a>(&self, line: &'a [u8]) -> Vec<Hit<'a>> {
+        if !self.set.is_match(line) {
+            return Vec::new();
+        }
+        let hit = |pattern: usize| {
+            let (rule, regex) = &self.patterns[pattern];
+            let Rule { unless, exception, severe, .. } = &self.all[*rule];
+            if *severe && MILD.is_match(line) && !SEVERE.is_match(line) {
+                return None;
+            }
+            let exception = exception.get_or_init(|| unless.as_deref().map(compile));
+            if exception.as_ref().is_some_and(|exception| exception.is_match(line)) {
+                return None;
+            }
+            let regex = regex.get_or_init(|| compile(&self.set.patterns()[pattern]));
+            Some(Hit { rule: *rule, captures: regex.captures(line)? })
+        };
+        self.set.matches(line).into_iter().filter_map(hit).collect()
+    }
+}

@@ -1,0 +1,99 @@
+//! From findings to the one that is the root cause, and the lines and names that go with it.
+
+use super::Cause;
+use super::findings::{Finding, Findings};
+use super::rules::Role;
+
+const MAX_EVIDENCE: usize = 6;
+
+/// The finding that explains a failure, if the log shows one.
+pub fn root(findings: &Findings) -> Option<&Finding> {
+    let first = |found: &&Finding| found.first;
+    let proofs = || findings.with_role(Role::Proof).filter(|found| !found.skipped);
+    let has_fatal = proofs().any(|found| found.rule.fatal);
+    let proof = proofs().filter(|found| !(has_fatal && found.rule.survivable)).min_by_key(first);
+    let symptom = findings.with_role(Role::Symptom).min_by_key(first);
+    // A build that has ended in an open symptom has its cause before it, not in what follows.
+    let ended = symptom.filter(|symptom| symptom.rule.open);
+    let proof = proof.filter(|proof| {
+        proof.rule.fatal || ended.is_none_or(|symptom| proof.first <= symptom.last + 1)
+    });
+    let claimed_since =
+        |found: &Finding| findings.with_role(Role::Claim).any(|claim| claim.last > found.last);
+    let failure = findings
+        .with_role(Role::Failure)
+        .filter(|found| !(found.rule.survivable && claimed_since(found)))
+        .min_by_key(first);
+    let unsettled = || {
+        let skipped = findings.with_role(Role::Proof).filter(|found| found.rule.survivable);
+        skipped.filter(|found| failure.is_some() || !claimed_since(found)).min_by_key(first)
+    };
+    proof.or_else(|| ended.and_then(|_| clue(findings))).or(symptom).or_else(unsettled).or(failure)
+}
+
+/// Why the last tactic was dropped.
+fn clue(findings: &Findings) -> Option<&Finding> {
+    let clues = || {
+        findings.all().filter(|found| {
+            let is_about_the_graph = matches!(
+                found.rule.cause,
+                Cause::UnsupportedOperator | Cause::InvalidModel | Cause::Calibration
+            );
+            found.rule.role == Role::Clue
+                || found.rule.role == Role::Proof && found.skipped && !is_about_the_graph
+        })
+    };
+    let latest = |found: &&Finding| std::cmp::Reverse(found.last);
+    let last = clues().min_by_key(latest)?;
+    if last.rule.cause != Cause::InsufficientWorkspace {
+        return Some(last);
+    }
+    // TensorRT skips a tactic in the same words whether the limit or the GPU refused it. It was
+    // the GPU if an allocation failed, unless that one was of another size.
+    let refused = || {
+        clues().filter(|found| {
+            matches!(found.rule.cause, Cause::OutOfDeviceMemory | Cause::LibraryAllocFailed)
+        })
+    };
+    let sizes = Vec::from_iter(refused().filter_map(|found| found.size));
+    // Some versions give the skipped tactic's size in MiB.
+    let is_same = |size: u64| sizes.iter().any(|other| [*other, other >> 20].contains(&size));
+    let is_another = !sizes.is_empty() && last.size.is_some_and(|size| !is_same(size));
+    refused().filter(|_| !is_another).min_by_key(latest).or(Some(last))
+}
+
+/// The root's lines, with those that lead up to it, agree with it and follow from it.
+pub fn evidence(findings: &Findings, root: &Finding) -> Vec<String> {
+    let before = root.rule.after.as_ref().and_then(|rule| findings.get(rule));
+    let symptom = findings.with_role(Role::Symptom).min_by_key(|found| found.first);
+    let agreeing = findings.all().filter(|found| {
+        found.rule.cause == root.rule.cause
+            && matches!(found.rule.role, Role::Proof | Role::Clue | Role::Failure)
+    });
+    let others = symptom.into_iter().chain(before).chain(agreeing);
+    let mut lines: Vec<&(u64, String)> = Vec::new();
+    for quote in root.quotes.iter().chain(others.filter_map(|found| found.quotes.last())) {
+        if lines.len() < MAX_EVIDENCE && !lines.iter().any(|kept| kept.1 == quote.1) {
+            lines.push(quote);
+        }
+    }
+    lines.sort();
+    lines.into_iter().map(|(_, text)| text.clone()).collect()
+}
+
+/// The node and the operator at fault: the root's own, or else those that lines about it name.
+pub fn names(findings: &Findings, root: &Finding) -> (Option<String>, Option<String>) {
+    let is_of_no_node = matches!(
+        root.rule.cause,
+        Cause::OutOfHostMemory | Cause::Environment | Cause::PlanIncompatible
+    );
+    let others = [Role::Symptom, Role::Proof, Role::Note, Role::Noise]
+        .into_iter()
+        .flat_map(|role| findings.with_role(role))
+        .filter(|found| !is_of_no_node && !found.skipped);
+    let sources = || [root].into_iter().chain(others.clone());
+    (
+        sources().find_map(|found| found.node.clone()),
+        sources().find_map(|found| found.operator.clone()),
+    )
+}
