@@ -196,7 +196,9 @@ impl Finished {
                 };
                 // The script sees only which call failed. The log may show why, and the summary
                 // may hold an error that nothing logged.
-                self.log.read(&told.summary);
+                if cause == Cause::Unknown {
+                    self.log.read(&told.summary);
+                }
                 Err(match self.reading() {
                     Some(Reading { diagnosis, is_proven: true }) if diagnosis.cause != cause => {
                         Diagnosis { node: diagnosis.node.or(told.node), ..diagnosis }

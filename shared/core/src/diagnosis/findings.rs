@@ -57,7 +57,7 @@ impl Findings {
         let has = |role| hits.iter().any(|hit| RULES.all[hit.rule].role == role);
         let skipped = has(Role::Skip);
         if skipped || has(Role::Proof) || has(Role::Clue) || has(Role::Symptom) {
-            hits.retain(|hit| RULES.all[hit.rule].role != Role::Failure);
+            hits.retain(|hit| !matches!(RULES.all[hit.rule].role, Role::Lead | Role::Failure));
         }
         hits.sort_by_key(|hit| hit.span().start);
         for hit in &hits {

@@ -93,15 +93,22 @@ impl Reader {
 
     /// The failure that the log shows, if any, in the light of what else is `known`.
     pub fn failure(&self, known: Option<&Circumstances>) -> Option<Reading> {
-        if let Some(root) = verdict::root(&self.findings) {
-            return Some(describe(&self.findings, root, known));
+        let (latest, earlier) = (verdict::root(&self.findings), self.findings.earlier());
+        let has = |role| self.findings.with_role(role).next().is_some();
+        let still_stands = |root: &&Finding| match latest {
+            // It began again, and printed no more.
+            None => !has(Role::Success) && !has(Role::Claim),
+            // It went on to other work, and gave up at the end. A plan that was built again is
+            // not why.
+            Some(latest) => {
+                latest.rule.cause == Cause::Unknown
+                    && !(root.rule.cause == Cause::PlanIncompatible && has(Role::Success))
+            }
+        };
+        match verdict::root(&earlier).filter(still_stands) {
+            Some(root) => Some(describe(&earlier, root, known)),
+            None => latest.map(|root| describe(&self.findings, root, known)),
         }
-        // A program that began again, and then printed no more, has not got past its failure.
-        let (earlier, has) =
-            (self.findings.earlier(), |role| self.findings.with_role(role).count());
-        let root =
-            verdict::root(&earlier).filter(|_| has(Role::Success) + has(Role::Claim) == 0)?;
-        Some(describe(&earlier, root, known))
     }
 
     /// The last line that is not the agent's own, if there was one.

@@ -34,8 +34,9 @@ pub static RULES: LazyLock<Rules> = LazyLock::new(Rules::load);
 static MILD: LazyLock<Regex> = LazyLock::new(|| {
     compile(r"(?-i)\[[WIV][\]:]|\b(WARN|WARNING|INFO|VERBOSE|DEBUG)\b|[Ww]arning:|\b[WI]\d{4} ")
 });
-static SEVERE: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"(?-i)\[[EF][\]:]|\b(ERROR|FATAL)\b|Error Code \d"));
+static SEVERE: LazyLock<Regex> = LazyLock::new(|| {
+    compile(r"(?-i)\[[EF][\]:]|\b(ERROR|FATAL)\b|Error Code \d|\bE\d{4} |\wError: ")
+});
 
 /// What a matching line means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -48,6 +49,8 @@ pub enum Role {
     Clue,
     /// A failure that a proof may explain. Without one, its own cause stands.
     Symptom,
+    /// An error that no other rule knows, whose wording points to a cause.
+    Lead,
     /// Something failed, for no known reason.
     Failure,
     /// TensorRT dropped a tactic and went on.
@@ -200,7 +203,10 @@ impl Rules {
         }
         let hit = |pattern: usize| {
             let (rule, regex) = &self.patterns[pattern];
-            let Rule { unless, exception, severe, .. } = &self.all[*rule];
+            let Rule { unless, exception, severe, role, .. } = &self.all[*rule];
+            if *role == Role::Lead && !SEVERE.is_match(line) {
+                return None;
+            }
             if *severe && MILD.is_match(line) && !SEVERE.is_match(line) {
                 return None;
             }

@@ -57,13 +57,13 @@ fn every_rule_matches_its_examples_and_is_complete() {
         for other in rule.after.iter().chain(&rule.ends) {
             assert!(RULES.all.iter().any(|rule| rule.name == *other), "no rule is named {other}");
         }
-        let concludes =
-            [Role::Proof, Role::Clue, Role::Symptom, Role::Failure].contains(&rule.role);
+        let concludes = [Role::Proof, Role::Clue, Role::Symptom, Role::Lead, Role::Failure]
+            .contains(&rule.role);
         assert_eq!(concludes, !rule.summary.is_empty(), "{}", rule.name);
         for example in &rule.examples {
             let hits = RULES.search(example.lines().last().unwrap().as_bytes());
             let expected = match rule.role {
-                Role::Proof | Role::Symptom | Role::Failure => Some(rule.cause),
+                Role::Proof | Role::Symptom | Role::Lead | Role::Failure => Some(rule.cause),
                 Role::Noise | Role::Success | Role::Claim | Role::Skip => Some(Cause::None),
                 _ => None,
             };

@@ -12,7 +12,8 @@ pub fn root(findings: &Findings) -> Option<&Finding> {
     let proofs = || findings.with_role(Role::Proof).filter(|found| !found.skipped);
     let has_fatal = proofs().any(|found| found.rule.fatal);
     let proof = proofs().filter(|found| !(has_fatal && found.rule.survivable)).min_by_key(first);
-    let symptom = findings.with_role(Role::Symptom).min_by_key(first);
+    let symptom =
+        findings.with_role(Role::Symptom).filter(|found| !found.skipped).min_by_key(first);
     // A build that has ended in an open symptom has its cause before it, not in what follows.
     let ended = symptom.filter(|symptom| symptom.rule.open);
     let proof = proof.filter(|proof| {
@@ -24,11 +25,14 @@ pub fn root(findings: &Findings) -> Option<&Finding> {
         .with_role(Role::Failure)
         .filter(|found| !(found.rule.survivable && claimed_since(found)))
         .min_by_key(first);
-    let unsettled = || {
-        let skipped = findings.with_role(Role::Proof).filter(|found| found.rule.survivable);
-        skipped.filter(|found| failure.is_some() || !claimed_since(found)).min_by_key(first)
+    // These may have been survived, so they count only if the program did not go on to succeed.
+    let unsettled = |role| {
+        let all = findings.with_role(role).filter(|found| found.rule.survivable);
+        all.filter(|found| failure.is_some() || !claimed_since(found)).min_by_key(first)
     };
-    proof.or_else(|| ended.and_then(|_| clue(findings))).or(symptom).or_else(unsettled).or(failure)
+    let lead = unsettled(Role::Lead).filter(|_| ended.is_none());
+    let sign = symptom.into_iter().chain(lead).min_by_key(first);
+    proof.or(ended.and_then(|_| clue(findings))).or(sign).or(unsettled(Role::Proof)).or(failure)
 }
 
 /// Why the last tactic was dropped.
@@ -68,9 +72,11 @@ pub fn evidence(findings: &Findings, root: &Finding) -> Vec<String> {
     let symptom = findings.with_role(Role::Symptom).min_by_key(|found| found.first);
     let agreeing = findings.all().filter(|found| {
         found.rule.cause == root.rule.cause
-            && matches!(found.rule.role, Role::Proof | Role::Clue | Role::Failure)
+            && matches!(found.rule.role, Role::Proof | Role::Clue | Role::Lead | Role::Failure)
     });
-    let others = symptom.into_iter().chain(before).chain(agreeing);
+    // A bad timing cache can crash TensorRT, so it is worth seeing where nothing else is known.
+    let cache = findings.get("timing-cache-refused").filter(|_| root.rule.cause == Cause::Unknown);
+    let others = symptom.into_iter().chain(before).chain(cache).chain(agreeing);
     let mut lines: Vec<&(u64, String)> = Vec::new();
     for quote in root.quotes.iter().chain(others.filter_map(|found| found.quotes.last())) {
         if lines.len() < MAX_EVIDENCE && !lines.iter().any(|kept| kept.1 == quote.1) {
