@@ -4,7 +4,10 @@ use super::Cause;
 use super::findings::Finding;
 use super::rules::{RULES, Rule};
 use crate::record::PeakMemory;
-use crate::size::{self, MIB};
+use crate::size::{self, GIB, MIB};
+
+/// The workspace limit of an ahead-of-time build that was given none.
+const AHEAD_OF_TIME_LIMIT: u64 = 64 * GIB;
 
 /// What TensorRT-RTX's own constants may add to the model's weights.
 const OWN_CONSTANTS: u64 = 256 * MIB;
@@ -58,6 +61,9 @@ pub fn weigh(root: &Finding, limit: Option<u64>, known: Option<&Circumstances>) 
     };
     match root.rule.cause {
         _ if fits && is_limit(known.workspace, weights) => rule("limit-as-allocation"),
+        _ if known.device.is_none() && is_limit(Some(AHEAD_OF_TIME_LIMIT), weights) => {
+            rule("past-default-limit")
+        }
         Cause::OutOfDeviceMemory if known.device.is_none() => rule("allocation-without-gpu"),
         _ => root.rule,
     }

@@ -168,6 +168,10 @@ fn a_failed_request_is_the_limit_only_if_it_is_about_the_limit_and_the_gpu_had_r
     assert_eq!(cause(true, Some(GIB), Some(GIB)), Cause::OutOfDeviceMemory);
     assert_eq!(cause(false, Some(64 * MIB), Some(GIB)), Cause::OutOfDeviceMemory);
     assert_eq!(cause(true, None, None), Cause::OutOfHostMemory);
+
+    let unlimited = Circumstances { building: true, ..Circumstances::default() };
+    let vast = read(AT_THE_LIMIT.replace("67171044", "68719538916")).failure(Some(&unlimited));
+    assert_eq!(vast.unwrap().diagnosis.cause, Cause::OutOfDeviceMemory);
 }
 
 #[test]
