@@ -71,7 +71,7 @@ impl Attempt<'_> {
         let (report, word) = match result {
             Ok(report) => (report, "built"),
             Err(Setback::Failed(diagnosis)) => {
-                journal.note(format_args!("failed: {}", diagnosis.summary));
+                journal.note(format_args!("failed ({}): {}", diagnosis.cause, diagnosis.summary));
                 (Report::Failed { diagnosis: *diagnosis, tries: journal.tries() }, "failed")
             }
             Err(Setback::Trouble(problem)) => {

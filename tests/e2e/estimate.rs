@@ -246,3 +246,18 @@ fn bad_input_is_refused_with_the_next_step() {
     let lacking = User::with_tensorrt().refusal("estimate fixed.onnx", 1, "environment");
     assert_has(&lacking, "trtfarm toolchain install onnxruntime");
 }
+
+#[test]
+fn a_retrained_model_is_shown_what_the_farm_measured_for_its_graph() {
+    let user = User::with_tensorrt().with_onnx_runtime();
+    let built = user.build("conv.onnx --dim batch=1..4 -t rtx-sm86", 0);
+    user.build("conv.onnx --dim batch=9 -t rtx-sm86", 0);
+    let line = "estimate retrained.onnx --dim batch=4 -t";
+    let measured = &user.json(&format!("{line} rtx-sm86"), 0)["measured"];
+    assert_eq!((&measured[0]["job"], &measured[0]["memory"]), (&built["job"], &built["memory"]));
+    assert_eq!([&measured[0]["same"], &measured[1]["same"]], [true, false]);
+    assert_has(&user.run(&format!("{line} rtx-sm86"), 0).stdout, "these shapes");
+    for elsewhere in ["rtx-sm89", "rtx-sm86 --namespace team"] {
+        assert!(list(&user.json(&format!("{line} {elsewhere}"), 0)["measured"]).is_empty());
+    }
+}

@@ -172,9 +172,9 @@ fn a_timing_cache_is_shared_within_a_target_and_dropped_when_rejected() {
     assert_eq!(build(&other, "fixed.onnx -t t4"), [Some(0)]);
 
     second.set_fault("reject cache");
-    assert_eq!(build(&second, "retrained.onnx --dim batch=1 -t a10"), [None, Some(0)]);
+    assert_eq!(build(&second, "retrained.onnx --dim batch=1 -t a10"), [None]);
     second.set_fault("");
-    assert_eq!(build(&second, "conv.onnx --dim batch=2 -t a10"), [Some(1)], "only the new one");
+    assert_eq!(build(&second, "conv.onnx --dim batch=2 -t a10"), [Some(0)], "it was dropped");
     second.set_fault("crash on cache");
     assert_eq!(build(&second, "conv.onnx --dim batch=3 -t a10"), [Some(0)]);
 

@@ -4,6 +4,7 @@
 use std::time::Instant;
 
 use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::record::PlanMemory;
 use trtfarm_core::recovery::{Latitude, Step, Tuning, is_inconclusive};
 use trtfarm_core::size::{self, MIB};
 use trtfarm_core::spec::Spec;
@@ -11,9 +12,6 @@ use trtfarm_core::spec::Spec;
 use super::Recovery;
 use crate::attempt::Setback;
 use crate::builder::Built;
-
-/// How many limits are tried between the user's and the widest.
-const NARROWINGS: usize = 3;
 
 /// `diagnosis`, corrected by experiment if the user's limit may be its cause.
 pub async fn find(
@@ -47,21 +45,29 @@ pub async fn find(
             return Ok(other.hint(format!("It fails with more workspace than your {limit} too.")));
         }
     };
-    // Scratch space is part of a plan's activation memory, so that much is usually enough.
     let too_small = limit.max(stated.unwrap_or(0));
-    let (first, factor) = match built.memory.activations.filter(|bytes| *bytes > too_small) {
-        Some(bytes) => (bytes, 2),
-        None => (too_small.max(MIB).saturating_mul(4), 4),
-    };
-    let sizes = std::iter::successors(Some(first.next_multiple_of(MIB)), |n| n.checked_mul(factor));
-    for bytes in sizes.take(NARROWINGS).filter(|bytes| widest.is_none_or(|widest| *bytes < widest))
-    {
+    let is_narrower = |bytes: &u64| widest.is_none_or(|widest| *bytes < widest);
+    for bytes in candidates(built.memory, too_small).into_iter().filter(is_narrower) {
         if probe(Some(bytes)).await?.is_ok() {
             return Ok(proven(diagnosis, limit, Some(bytes)));
         }
     }
     let in_force = built.settings.get("workspace").and_then(serde_json::Value::as_u64);
     Ok(proven(diagnosis, limit, widest.or(in_force)))
+}
+
+/// Limits worth trying for a plan that takes `memory` with none, smallest first. Scratch space is
+/// part of its activations, and TensorRT-RTX lets those pass the limit by the size of the weights.
+fn candidates(memory: PlanMemory, too_small: u64) -> Vec<u64> {
+    let mut sizes = match memory.activations.filter(|bytes| *bytes > too_small) {
+        Some(all) => [all.saturating_sub(memory.weights.unwrap_or(0)), all, all.saturating_mul(2)],
+        None => [4, 16, 64].map(|times| too_small.max(MIB).saturating_mul(times)),
+    }
+    .map(|bytes| bytes.div_ceil(MIB).saturating_mul(MIB))
+    .to_vec();
+    sizes.dedup();
+    sizes.retain(|bytes| *bytes > too_small);
+    sizes
 }
 
 /// Builds with the workspace of `tuning` in place of the user's.

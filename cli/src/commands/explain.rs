@@ -6,9 +6,10 @@ use std::io::{ErrorKind, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use trtfarm_core::diagnosis::{Decoder, Diagnosis, Reader};
-use trtfarm_core::{Code, Context as _, Problem, Result, size};
+use trtfarm_core::{Code, Context as _, Problem, Result};
 
 use crate::context::Context;
+use crate::ui::report;
 
 /// How files start that are taken for logs and are not: what each is, and what to do.
 const NOT_LOGS: [(&[&[u8]], &str, &str); 3] = [
@@ -75,15 +76,7 @@ fn check_is_log(path: &Path, start: &[u8]) -> Result<()> {
 
 fn describe(diagnosis: &Diagnosis) -> String {
     let mut text = format!("{}: {}\n", diagnosis.cause, diagnosis.summary);
-    if let Some(node) = &diagnosis.node {
-        let _ = writeln!(text, "  at node {node}");
-    }
-    if let Some(bytes) = diagnosis.workspace_needed {
-        let _ = writeln!(text, "  workspace needed: {}", size::show(bytes));
-    }
-    for line in &diagnosis.evidence {
-        let _ = writeln!(text, "  | {line}");
-    }
+    text += &report::proof(diagnosis);
     for hint in &diagnosis.hints {
         let _ = writeln!(text, "hint: {hint}");
     }

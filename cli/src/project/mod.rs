@@ -76,6 +76,10 @@ impl Project {
         &self.file.path
     }
 
+    pub fn namespace(&self) -> Option<Namespace> {
+        self.written.namespace.clone()
+    }
+
     /// `selectors`, with each name from the project file replaced by what it stands for.
     pub fn expand(project: Option<&Self>, selectors: &[Selector]) -> Vec<Selector> {
         let meant = |typed: &Selector| project?.alias(&typed.to_string()).cloned();

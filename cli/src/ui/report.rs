@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use trtfarm_core::api::Build;
 use trtfarm_core::batch::{BatchSearch, BatchTrial, Limit};
+use trtfarm_core::diagnosis::Diagnosis;
 use trtfarm_core::job::Status;
 use trtfarm_core::recovery::Tuning;
 use trtfarm_core::target::Target;
@@ -117,14 +118,18 @@ pub fn failure(ui: &Ui, build: &Build) {
     }
     let Some(diagnosis) = &build.diagnosis else { return };
     ui.error(&format!("{what} failed ({}): {}", diagnosis.cause, diagnosis.summary));
-    if let Some(node) = &diagnosis.node {
-        ui.say(&format!("  at node {node}"));
-    }
-    for line in diagnosis.evidence.iter().flat_map(|text| text.lines()) {
-        ui.say(&format!("  | {line}"));
-    }
+    proof(diagnosis).lines().for_each(|line| ui.say(line));
     for hint in &diagnosis.hints {
         ui.hint(hint);
     }
     ui.hint(&format!("`trtfarm logs {}` prints the whole log.", build.job));
+}
+
+/// The node, the workspace and the log lines of a diagnosis, indented.
+pub fn proof(diagnosis: &Diagnosis) -> String {
+    let node = diagnosis.node.iter().map(|node| format!("  at node {node}\n"));
+    let needed =
+        diagnosis.workspace_needed.map(|it| format!("  workspace needed: {}\n", size::show(it)));
+    let lines = diagnosis.evidence.iter().flat_map(|text| text.lines());
+    node.chain(needed).chain(lines.map(|line| format!("  | {line}\n"))).collect()
 }

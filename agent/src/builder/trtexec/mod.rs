@@ -22,7 +22,7 @@ use trtfarm_core::text::{join, shell_word};
 use self::arguments::Request;
 pub use self::find::find;
 use self::log::{Log, Verdict};
-use super::{Builder, Built, Job, PLAN, Ran, Run, Shared, TIMING_CACHE};
+use super::{Builder, Built, Job, Ran, Run, Shared, TIMING_CACHE};
 use crate::attempt::Setback;
 use crate::supervise::workspace_limit;
 use crate::toolchain::Toolchain;
@@ -40,20 +40,6 @@ struct Call {
     log: Log,
     peak: PeakMemory,
     outcome: Result<(), Diagnosis>,
-}
-
-impl Call {
-    /// Whether it may have gone better without the timing cache that it was given. A bad one can
-    /// crash TensorRT before it says anything.
-    fn blames_timing_cache(&self) -> bool {
-        match &self.outcome {
-            Ok(()) => self.log.rejected_timing_cache,
-            Err(diagnosis) => {
-                diagnosis.cause == Cause::Unknown
-                    && (self.log.rejected_timing_cache || self.log.verdict.is_none())
-            }
-        }
-    }
 }
 
 #[async_trait]
@@ -94,15 +80,13 @@ impl Builder for Trtexec {
                 .context("could not copy the timing cache")?;
         }
         journal.phase("building");
-        let mut call = self.call(job, BUILDER, &arguments).await?;
-        if given.is_some() && call.blames_timing_cache() {
-            journal.note("TensorRT did not take the timing cache, so it builds again without it");
-            for stale in [cache, job.folder.join(PLAN)].iter().filter(|path| path.exists()) {
-                std::fs::remove_file(stale).context("could not clear the first build away")?;
-            }
-            call = self.call(job, BUILDER, &arguments).await?;
-        }
+        let call = self.call(job, BUILDER, &arguments).await?;
         call.outcome?;
+        // It leaves a cache that it rejected as it was.
+        if given.is_some() && call.log.rejected_timing_cache {
+            journal.note("TensorRT rejected the timing cache, so it is dropped");
+            std::fs::remove_file(cache).context("could not drop the timing cache")?;
+        }
         Ok(Built {
             memory: call.log.memory,
             settings: request.settings(&arguments),

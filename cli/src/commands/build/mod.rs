@@ -43,10 +43,12 @@ pub async fn run(
 
     let (trials, mut builds) = (RefCell::default(), Vec::new());
     let work = async {
-        let one = async |model: &Model<'_>| {
-            let sender = Sender::new(context, &client, model.name.clone(), &args.placement);
-            place::place(&sender, &model.parts, &trials).await
-        };
+        let sender =
+            |model: &Model<'_>| Sender::new(context, &client, model.name.clone(), &args.placement);
+        let vet = async |model: &Model<'_>| sender(model).vet(&model.parts).await;
+        signals.unless_stopped(try_join_all(models.iter().map(vet))).await?;
+        let one =
+            async |model: &Model<'_>| place::place(&sender(model), &model.parts, &trials).await;
         let (started, limit) = (std::time::Instant::now(), args.collect.timeout);
         let searches = wishes.iter().flat_map(|wish| &wish.ways).any(|way| way.how.is_search());
         let placing =

@@ -14,7 +14,6 @@ use trtfarm_core::text::listing;
 use trtfarm_core::{Code, Problem, Result};
 
 use super::draft::Draft;
-use super::hopeless;
 use super::place::Part;
 use crate::args;
 use crate::commands::local::{self, LocalAgent};
@@ -107,7 +106,7 @@ pub async fn prepare<'a>(
 
     let (mut models, mut drafts) = (Vec::new(), drafts.into_iter());
     for wish in wishes {
-        let reading = model(context, args, wish, &known, &mut drafts);
+        let reading = model(context, wish, &known, &mut drafts);
         models.push(reading.await.map_err(|problem| of(wish, problem))?);
     }
     let parts = || models.iter().flat_map(|model| &model.parts);
@@ -132,7 +131,6 @@ pub async fn prepare<'a>(
 /// `drafts` has an item for each distinct way: its draft, if that has been read.
 async fn model<'a>(
     context: &Context<'_>,
-    args: &args::Build,
     wish: &'a Wish,
     known: &Known,
     drafts: &mut impl Iterator<Item = Option<Draft>>,
@@ -163,9 +161,6 @@ async fn model<'a>(
         };
         meter.show("reading the model", "");
         let order = meter.ticking(draft.complete(context, &first.how, &targets)).await?;
-        if let Some(graph) = order.graph.as_ref().filter(|_| !args.placement.force) {
-            meter.ticking(hopeless::refuse(context, graph, &order.spec.options, &targets)).await?;
-        }
         parts.push(Part { how: &first.how, order, targets });
     }
     Ok(Model { name: &wish.name, parts, ways })

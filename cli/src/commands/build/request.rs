@@ -12,6 +12,8 @@ use trtfarm_core::target::Target;
 
 use super::check::Checker;
 use super::draft::Order;
+use super::hopeless;
+use super::place::Part;
 use crate::args::build::{Placement, Verify};
 use crate::context::Context;
 
@@ -54,6 +56,19 @@ impl<'a> Sender<'a> {
             variations: Vec::new(),
             trial: false,
         }
+    }
+
+    /// Refuses what cannot possibly fit its device. A plan that is stored has run there.
+    pub async fn vet(&self, parts: &[Part<'_>]) -> Result<()> {
+        for Part { order, targets, .. } in parts.iter().filter(|_| !self.placement.force) {
+            if let Some(graph) =
+                order.graph.as_ref().filter(|_| targets.iter().any(|it| it.is_device()))
+            {
+                let missing = self.client.look_up(&self.plain(&order.spec, targets)).await?.missing;
+                hopeless::refuse(self.context, graph, &order.spec.options, &missing).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Gives `submission` its check, and uploads all that it names.

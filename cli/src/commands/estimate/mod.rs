@@ -3,6 +3,7 @@
 mod axes;
 mod growth;
 mod limits;
+mod measured;
 mod predictor;
 mod report;
 mod room;
@@ -11,6 +12,7 @@ mod text;
 use std::process::ExitCode;
 
 use serde::Serialize;
+use trtfarm_core::name::Namespace;
 use trtfarm_core::precision::Precision;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::shape::{Extent, Named, Shape};
@@ -22,6 +24,7 @@ use self::limits::Limits;
 pub use self::predictor::Predictor;
 use self::report::{Report, Subject};
 use crate::context::Context;
+use crate::project::Project;
 use crate::source::{Graph, Location};
 use crate::ui::Canvas;
 
@@ -50,6 +53,10 @@ pub struct Arguments {
     /// The axis that is the batch [default: the first of each input]
     #[arg(long, value_name = "AXIS")]
     batch_dim: Option<String>,
+    /// Where to look for the farm's own measurements of this graph on those targets [default: the
+    /// project's]
+    #[arg(long)]
+    namespace: Option<Namespace>,
 }
 
 #[derive(Serialize)]
@@ -79,19 +86,26 @@ pub async fn run(context: &Context<'_>, args: &Arguments) -> Result<ExitCode> {
     let subject = Subject::new(&graph, other.as_ref(), args)?;
     let other_subject =
         other.as_ref().map(|it| Subject::new(it, Some(&graph), args)).transpose()?;
+    let project = if args.target.is_empty() { None } else { context.project()? };
+    let mut targets = Project::expand(project.as_ref(), &args.target);
     let (limits, predictor) = tokio::join!(
-        Limits::resolve(context, &args.target, args.memory),
+        Limits::resolve(context, &targets, args.memory),
         Predictor::open(context, &graph)
     );
     let (limits, predictor) = (limits?, predictor?);
 
-    let report = subject.report(&predictor, args.precision, &limits).await?;
+    let mut report = subject.report(&predictor, args.precision, &limits).await?;
     let mut comparison = None;
     if let Some((graph, subject)) = other.as_ref().zip(other_subject) {
         let predictor = predictor.open_other(graph).await?;
         let other = subject.report(&predictor, args.precision, &limits).await?;
         let growth = growth::changes(&report.estimate, &other.estimate);
         comparison = Some(Comparison { other, growth });
+    }
+    let namespace = args.namespace.clone().or_else(|| project?.namespace()).unwrap_or_default();
+    targets.extend(limits.targets.iter().map(Selector::from));
+    for report in [&mut report].into_iter().chain(comparison.iter_mut().map(|it| &mut it.other)) {
+        report.measured = measured::find(context, &namespace, &targets, report).await;
     }
     let assumed = limits.assumed.clone();
     let answer = Answer { report, comparison, assumed, calibrated_against: "tensorrt-rtx" };

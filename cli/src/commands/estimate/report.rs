@@ -8,6 +8,7 @@ use trtfarm_core::{Code, Digest, Problem, Result};
 
 use super::axes::{self, Scales, Shapes};
 use super::limits::Limits;
+use super::measured::Measurement;
 use super::room::{Question, Room};
 use super::{Arguments, Predictor};
 use crate::source::Graph;
@@ -20,12 +21,16 @@ pub struct Report {
     /// Every input's shape.
     pub inputs: Shapes,
     pub precision: Precision,
+    #[serde(skip)]
+    pub own_precision: Precision,
     #[serde(flatten)]
     pub estimate: Estimate,
     /// Weights, buffers and activations.
     pub total: Range,
     /// Whether some tensor has more than 2^31 elements.
     pub too_many_elements: bool,
+    /// Plans that the farm has built from this graph for the targets asked about.
+    pub measured: Vec<Measurement>,
     #[serde(flatten)]
     pub room: Option<Room>,
 }
@@ -86,6 +91,8 @@ impl<'a> Subject<'a> {
             model: graph.location.to_string(),
             graph: predictor.digest(),
             precision: precision.unwrap_or_else(|| graph.model.precision()),
+            own_precision: graph.model.precision(),
+            measured: Vec::new(),
             total: estimate.total(),
             too_many_elements: estimate.largest_elements > MAX_ELEMENTS,
             room: question.answer(scales, &inputs).await?,

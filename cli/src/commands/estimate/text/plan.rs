@@ -1,9 +1,11 @@
 //! What the plan itself needs, and where.
 
 use trtfarm_core::estimate::{Buffer, Estimate, Range};
+use trtfarm_core::record::PlanMemory;
 use trtfarm_core::size::{self, MIB};
 
 use super::{Report, figure, shape, shapes, some, sum};
+use crate::commands::estimate::measured::Measurement;
 use crate::ui::{Canvas, shorten, table, wrap};
 
 const MOST_TENSORS: usize = 8;
@@ -20,11 +22,34 @@ pub fn sections(report: &Report, canvas: Canvas) -> Vec<String> {
     vec![
         wrap(&format!("{model} in {precision}, at {}", shapes(inputs)), canvas.width),
         sum("THE PLAN", lines),
+        measured(report),
         chart(estimate, canvas),
         peak(&estimate.peak_tensors, canvas),
         wrap(&data_dependent(&estimate.data_dependent), canvas.width),
         wrap(&workspace(estimate), canvas.width),
     ]
+}
+
+fn measured(report: &Report) -> String {
+    let row = |Measurement { plan, shapes: own, same }: &Measurement| {
+        let bytes = |bytes: Option<u64>| bytes.map_or_else(|| format!("{:>10}", "-"), figure);
+        let precision = plan.options.precision.unwrap_or(report.own_precision);
+        let at = if *same { "these shapes".into() } else { format!("{precision} {}", shapes(own)) };
+        let PlanMemory { weights, activations, .. } = plan.memory;
+        [
+            format!("  {}", plan.target),
+            bytes(weights),
+            bytes(activations),
+            bytes(plan.run_memory),
+            at,
+        ]
+    };
+    let headings = ["MEASURED BY THE FARM", "   WEIGHTS", "ACTIVATIONS", "   PROCESS", "AT"];
+    if report.measured.is_empty() {
+        String::new()
+    } else {
+        table(headings, report.measured.iter().map(row))
+    }
 }
 
 fn chart(Estimate { steps, peak_node, .. }: &Estimate, canvas: Canvas) -> String {
