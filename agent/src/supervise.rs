@@ -94,6 +94,7 @@ impl Supervisor<'_> {
         if self.lazy_loading {
             launch.env("CUDA_MODULE_LOADING", "LAZY");
         }
+        let mut gauge = self.gpu.map(host::MemoryGauge::new);
         let mut child = launch.spawn(Stdio::piped())?;
         let mut reader = Reader::default();
         let mut log =
@@ -115,7 +116,7 @@ impl Supervisor<'_> {
                     Ok(usage) => {
                         self.journal.memory(Some(usage.memory));
                         peak.host = peak.host.max(Some(usage.memory));
-                        let device = self.gpu.and_then(|gpu| host::memory_of_processes(gpu, &usage.pids));
+                        let device = gauge.as_mut().and_then(|gauge| gauge.read(&usage.pids));
                         peak.device = peak.device.max(device);
                     }
                     Err(ended) => exit = Some(ended),

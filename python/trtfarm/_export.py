@@ -88,7 +88,9 @@ def _check_batch(model: Any, traced: Any, examples: Tuple[Any, ...]) -> None:
     def three(each: Any) -> Any:
         if not each.dim():
             return each
-        return torch.cat([each, each * 0.5, each * 0.25] if each.is_floating_point() else [each] * 3)
+        return torch.cat(
+            [each, each * 0.5, each * 0.25] if each.is_floating_point() else [each] * 3
+        )
 
     larger = [three(each) for each in examples]
     try:

@@ -95,6 +95,8 @@ fn each_target_gets_its_own_batch_under_one_tag_with_no_estimate_to_start_from()
         host.write("gpu-used", (total - free).to_string());
     }
     let (_agents, user) = (hosts.map(|host| farm.agent_on(host, "")), farm.submitter());
+    // That interpreter has no ONNX Runtime.
+    let user = user.with("TRTFARM_PYTHON", rtx("1.7"));
     trtexec.set_fault("memory for each sample 200000000");
     let answer = user.json("build conv.onnx --max-batch auto -t t4 -t a10", 0);
     let batch =

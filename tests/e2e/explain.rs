@@ -98,7 +98,7 @@ fn a_long_log_on_standard_input_takes_no_more_memory_than_a_short_one() {
     let early = peak_kib_after(line, 1);
     peak_kib_after(line, 16);
     let late = peak_kib_after("no line end ", 16);
-    assert!(late - early < 4 << 10, "{early} KiB grew to {late} KiB");
+    assert!(late < early + (4 << 10), "{early} KiB grew to {late} KiB");
     input.write_all(b"Cuda failure: out of memory").unwrap();
     drop(input);
     let output = child.wait_with_output().unwrap();

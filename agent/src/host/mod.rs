@@ -17,8 +17,8 @@ use serde::Serialize;
 use trtfarm_core::target::Target;
 
 pub use self::gpu::{Gpu, Kind};
+pub(crate) use self::memory::MemoryGauge;
 pub use self::memory::free_memory;
-pub(crate) use self::memory::memory_of_processes;
 pub(crate) use self::room::wait_for_room;
 use self::sysroot::Sysroot;
 use crate::toolchain::Toolchain;

@@ -81,7 +81,7 @@ fn largest_batch(search: &BatchSearch) -> Option<String> {
     let next = search.trials.iter().find(|trial| trial.batch == batch + 1);
     let why = match (search.limit?, next) {
         (Limit::Elements, _) => {
-            "the next has a tensor of 2^31 elements, past TensorRT's limit".into()
+            "the next has a tensor of about 2^31 elements, which is TensorRT's limit".into()
         }
         (_, Some(next)) => trial(next, search.budget_bytes),
         (_, None) => "the recipe's parameter goes no higher".into(),

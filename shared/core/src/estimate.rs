@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-/// TensorRT indexes a tensor with 32 bits. Past this many elements in one, classic TensorRT refuses
-/// the build, and TensorRT-RTX reports too little memory.
-pub const MAX_ELEMENTS: u64 = (1 << 31) - 1;
+/// TensorRT indexes a tensor with 32 bits. Past 2^31 elements in one, classic TensorRT refuses the
+/// build. TensorRT-RTX reports too little memory, and starts to at about 98% of that.
+pub const MAX_ELEMENTS: u64 = (1 << 31) / 32 * 31;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Range {

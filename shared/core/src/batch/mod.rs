@@ -20,7 +20,7 @@ words! {
         Budget = "budget",
         /// The next batch fails for want of memory.
         Memory = "memory",
-        /// The next batch has a tensor of 2^31 elements or more.
+        /// The next batch has a tensor of about 2^31 elements.
         Elements = "elements",
         /// The recipe's parameter goes no higher.
         Parameter = "parameter",

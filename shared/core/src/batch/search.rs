@@ -197,7 +197,14 @@ impl Search {
         let ends = smaller.first().zip(smaller.last());
         let expected = ends.and_then(|(first, last)| Line::through(*first, *last));
         let expected = expected.map(|line| line.at(batch)).or(ends.map(|(_, last)| last.1 as f64));
-        expected.is_some_and(|line| line > SURELY_COUNTED && (bytes as f64) < line * OVERFLOW_RATIO)
+        // An estimate may be far too high, so it counts only near the limit that it has foreseen.
+        let estimated = self
+            .prior
+            .filter(|_| batch > self.ceiling.0 / 2)
+            .map(|prior| prior.at(batch) * OVERFLOW_RATIO);
+        expected
+            .or(estimated)
+            .is_some_and(|line| line > SURELY_COUNTED && (bytes as f64) < line * OVERFLOW_RATIO)
     }
 }
 

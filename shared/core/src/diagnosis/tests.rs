@@ -50,6 +50,14 @@ fn assert_corpus(form: &str, write: impl Fn(&str) -> Vec<u8>) {
 }
 
 #[test]
+fn logs_that_are_labelled_with_a_cause_alone_get_that_cause() {
+    for line in include_str!("../../../../tests/logs/later.jsonl").lines() {
+        let case: Case = serde_json::from_str(line).unwrap();
+        assert_eq!(explain(&case.log).cause, case.cause, "{}", case.id);
+    }
+}
+
+#[test]
 fn every_rule_matches_its_examples_and_is_complete() {
     let mut wrong = Vec::new();
     for (index, rule) in RULES.all.iter().enumerate() {

@@ -154,7 +154,7 @@ mod tests {
     fn it_names_what_stopped_it() {
         assert_eq!(search(MIB, 1, 8, |n| plan(n * MIB, n)), (0, Stop::Memory, 1));
         let (rung, stop, _) = search(80 * GIB, 1, 1, |n| plan(n * MIB, n << 24));
-        assert_eq!((rung, stop), (127, Stop::Elements));
+        assert_eq!((rung, stop), (124, Stop::Elements));
         let (rung, stop, _) = search(GIB, 1, 4, |n| plan(n * MIB, n).filter(|_| n <= 16));
         assert_eq!((rung, stop), (16, Stop::Model));
         assert_eq!(search(GIB, 1, 1, |_| plan(MIB, 1)).0, MAX_ELEMENTS);

@@ -100,6 +100,9 @@ fn the_false_figure_past_two_to_the_31_elements_does_not_fit() {
     let bytes = |batch| if batch <= 136 { 105 * MIB * batch } else { 29 * MIB * batch };
     let (result, _) = run(Search::new(Budget::Plan(24 * GIB), None, OPEN), |b| reported(bytes(b)));
     assert_eq!(result, (Some(136), Limit::Elements));
+    let prior = Line::through((1, bytes(1)), (2, bytes(2)));
+    let search = Search::new(Budget::Plan(24 * GIB), prior, (140, Limit::Elements));
+    assert_eq!(run(search, |batch| reported(bytes(batch))).0, (Some(136), Limit::Elements));
 }
 
 #[test]
