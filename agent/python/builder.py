@@ -204,15 +204,27 @@ def build(request: Json, events: Events) -> None:
     if timing_cache is not None:
         with open(request["timing_cache"], "wb") as file:
             file.write(config.get_timing_cache().serialize())
+    described = [describe(tensor) for tensor in inputs]
+    pin_axes(inputs, request["profiles"])
     events.send(
         "built",
         size=plan.nbytes,
-        inputs=[describe(tensor) for tensor in inputs],
+        inputs=described,
         outputs=[describe(tensor) for tensor in outputs],
         memory=session.memory,
         settings=settings,
         timing_caches_used=len(request["timing_caches"]),
     )
+
+
+def pin_axes(inputs: List[Any], profiles: List[Json]) -> None:
+    """Fixes the axes that take one size only. TensorRT then works out the outputs' from them."""
+    for tensor in inputs:
+        ends = [each[tensor.name] for each in profiles if tensor.name in each]
+        if ends:
+            axes = range(len(tensor.shape))
+            sizes = [{end[side][axis] for end in ends for side in ("min", "max")} for axis in axes]
+            tensor.shape = [min(each) if len(each) == 1 else -1 for each in sizes]
 
 
 def parse_failure(parser: Any) -> Failure:
@@ -572,6 +584,33 @@ def load(request: Json, events: Events) -> Tuple[Session, Any, Any]:
     return session, runtime, engine
 
 
+def largest_inputs(trt: Any, engine: Any) -> List[Json]:
+    """Zeros for each input, at the first profile's largest shape, for a plan with no model."""
+    if hasattr(engine, "num_io_tensors"):
+        names = map(engine.get_tensor_name, range(engine.num_io_tensors))
+        found = [
+            (name, engine.get_tensor_profile_shape(name, 0)[2], engine.get_tensor_dtype(name))
+            for name in names
+            if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
+        ]
+    else:
+        found = [
+            (
+                engine.get_binding_name(n),
+                engine.get_profile_shape(0, n)[2],
+                engine.get_binding_dtype(n),
+            )
+            for n in range(engine.num_bindings // engine.num_optimization_profiles)
+            if engine.binding_is_input(n)
+        ]
+    inputs = []
+    for index, (name, shape, dtype) in enumerate(found):
+        inputs.append({"name": name, "shape": list(shape), "path": f"zeros{index}"})
+        with open(f"zeros{index}", "wb") as file:
+            file.truncate(byte_size(shape, dtype))
+    return inputs
+
+
 def verify(request: Json, events: Events) -> None:
     cuda = Cuda()
     session, _runtime, engine = load(request, events)
@@ -580,8 +619,9 @@ def verify(request: Json, events: Events) -> None:
     bind = bind_by_name if hasattr(engine, "num_io_tensors") else bind_by_index
 
     events.phase("running the plan")
-    # A model may have no inputs, and is still run.
-    runs: List[Json] = request["runs"] or [{"profile": 0, "inputs": [], "folder": "."}]
+    runs: List[Json] = request["runs"] or [
+        {"profile": 0, "inputs": largest_inputs(session.trt, engine), "folder": "."}
+    ]
     saved, measured, bound = [], [], []
     for run in runs:
         if run["profile"] != context.active_optimization_profile:

@@ -60,7 +60,9 @@ impl Cache {
         let entry = self.0.folder.join(namespace.as_str()).join(file.sha256.to_string());
         let (from, to) = (entry.clone(), path.to_owned());
         // The job's own copy is what is checked, so nothing can change after the check.
-        if blocking(move || take(&from, &to)).await.is_ok() && is_in_place(path, file).await {
+        if blocking(move || take(&from, &to)).await.is_ok()
+            && is_in_place(path, &[], Some(file)).await
+        {
             return Ok(());
         }
         download.await?;

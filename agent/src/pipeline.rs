@@ -79,6 +79,8 @@ impl Pipeline<'_> {
             memory,
             settings,
             graph,
+            precision,
+            metadata,
             timing_caches_used,
             peak: build_memory,
             ..
@@ -99,6 +101,8 @@ impl Pipeline<'_> {
             settings,
             memory,
             graph,
+            precision: precision.or(self.job.spec.options.precision),
+            metadata,
             build_seconds,
             build_memory,
         };

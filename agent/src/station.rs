@@ -74,6 +74,7 @@ fn abilities(gpu: Option<&Gpu>, tools: &Toolchain, settings: &Settings) -> Vec<A
         for builder in std::iter::once(onnx.clone()).chain(recipes) {
             let mut features = builder.features();
             features.extend(settings.config.allow_plugins.then_some(Feature::Plugins));
+            features.extend(settings.config.allow_imports.then_some(Feature::Imports));
             features.extend(gpu.map(|_| Feature::Run));
             let offer = Offer {
                 target: target.clone(),

@@ -15,6 +15,7 @@ use trtfarm_client::transport::{Http, Transport};
 use trtfarm_coordinator::bus::MemoryBus;
 use trtfarm_coordinator::{Coordinator, Settings, secrets};
 use trtfarm_core::selector::Selector;
+use trtfarm_core::signing::PublicKey;
 use trtfarm_core::{Context as _, Problem, Result};
 use trtfarm_store::{Store, backend};
 
@@ -48,6 +49,11 @@ impl<'a> Context<'a> {
 
     pub fn is_local(&self) -> bool {
         self.global.url.is_none()
+    }
+
+    /// The keys given by flag.
+    pub fn keys(&self) -> Result<Vec<PublicKey>> {
+        self.global.key.iter().flat_map(|keys| keys.split_whitespace()).map(str::parse).collect()
     }
 
     pub fn search(&self) -> Search {

@@ -1,9 +1,11 @@
 //! The `trtfarm` binary.
 
 mod args;
+mod ci;
 mod commands;
 mod context;
 mod deliver;
+mod outcome;
 mod project;
 mod signals;
 mod source;
@@ -22,7 +24,7 @@ use crate::ui::Ui;
 /// The exit code for a problem. Scripts rely on these.
 fn exit_code(problem: &Problem) -> ExitCode {
     ExitCode::from(match problem.code {
-        Code::Corrupt | Code::NewerFormat | Code::Environment => 1,
+        Code::CheckFailed | Code::Corrupt | Code::NewerFormat | Code::Environment => 1,
         Code::BadInput
         | Code::InvalidModel
         | Code::BadShapes
@@ -78,6 +80,7 @@ fn main() -> ExitCode {
     };
     result.unwrap_or_else(|problem| {
         ui.problem(&problem);
+        ci::annotate_problem(&ui, &problem);
         exit_code(&problem)
     })
 }

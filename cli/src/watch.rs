@@ -17,8 +17,16 @@ const POLL_SECONDS: u64 = 2;
 
 /// Updates `builds` in place, so that they hold the latest state even if this is dropped.
 pub async fn until_finished(client: &Client, ui: &Ui, builds: &mut [Build]) -> Result<()> {
+    let is_one_model = builds.iter().all(|build| build.name == builds[0].name);
     let unfinished = builds.iter_mut().filter(|build| !build.status.is_finished());
-    let one = async |build: &mut Build| follow(client, ui, &build.target.to_string(), build).await;
+    let one = async |build: &mut Build| {
+        let label = if is_one_model {
+            build.target.to_string()
+        } else {
+            format!("{} for {}", build.name, build.target)
+        };
+        follow(client, ui, &label, build).await
+    };
     try_join_all(unfinished.map(one)).await.map(drop)
 }
 
@@ -26,7 +34,7 @@ pub async fn until_finished(client: &Client, ui: &Ui, builds: &mut [Build]) -> R
 pub async fn follow(client: &Client, ui: &Ui, label: &str, build: &mut Build) -> Result<()> {
     let meter = ui.meter(label);
     let (mut attempts, mut since) = (0, Instant::now());
-    while !build.status.is_finished() {
+    while !build.status.is_finished() && !is_left_behind(build) {
         for attempt in
             build.attempts.iter().skip(attempts).take_while(|attempt| attempt.lost.is_some())
         {
@@ -46,9 +54,16 @@ pub async fn follow(client: &Client, ui: &Ui, label: &str, build: &mut Build) ->
             answer => answer?,
         };
         let batch_search = build.batch_search.take().or(latest.batch_search);
-        *build = Build { name: build.name.clone(), shared: build.shared, batch_search, ..latest };
+        let (name, shared, optional) = (build.name.clone(), build.shared, build.optional);
+        *build = Build { name, shared, optional, batch_search, ..latest };
     }
     Ok(())
+}
+
+/// Nobody waits for an optional target that has no agent online.
+fn is_left_behind(build: &Build) -> bool {
+    let reason = build.waiting.as_ref().map(|waiting| waiting.reason);
+    build.optional && matches!(reason, Some(WaitReason::Offline | WaitReason::Unable))
 }
 
 /// Why a job is queued, with the nearest targets if it may stay so.

@@ -19,6 +19,7 @@ mod input;
 mod local;
 mod recipes;
 mod recovery;
+mod release;
 mod retuning;
 mod sources;
 mod toolchain;

@@ -5,18 +5,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// A host with an RTX 3060 whose plans `tests/standins/gpu_python` runs.
-fn gpu_host() -> User {
-    let user = User::new().with("TRTFARM_PYTHON", repository().join("tests/standins/gpu_python"));
-    let folder = user.path("");
-    let user = user
-        .with("STANDIN_PYTHON", rtx("1.7"))
-        .with("STANDIN_FOLDER", &folder)
-        .with("TMPDIR", &folder);
-    user.with("LD_LIBRARY_PATH", tool("nvml"))
-        .with("STANDIN_GPUS", "NVIDIA GeForce RTX 3060,8.6,12288,GPU-a")
-}
-
 fn calls(host: &User) -> String {
     String::from_utf8(host.read("calls")).unwrap().trim().replace('\n', " ")
 }

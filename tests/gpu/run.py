@@ -100,6 +100,11 @@ def other_checks():
     fetched = trtfarm("fetch resnet18 --out fetched.plan")
     check("fetch finds this GPU's plan", fetched.get("sha256") == half["plan"]["sha256"], fetched)
 
+    Path("cut.plan").write_bytes(Path("fetched.plan").read_bytes()[:-4096])
+    whole, cut = (trtfarm(f"import {it}.plan -t local")["builds"][0] for it in ("fetched", "cut"))
+    check("an imported plan is run", whole["verification"] == "ran", whole)
+    check("one that is cut short is not", cut["status"] == "failed", cut)
+
     np.savez("inputs.npz", images=np.random.default_rng(0).random((3, 3, 224, 224)))
     own = build(f"{plain} --inputs inputs.npz")
     check(

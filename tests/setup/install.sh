@@ -74,11 +74,13 @@ minilm() {
 once python venv $(cat "$setup/requirements.txt")
 once rtx-1.4 tensorrt tensorrt-rtx==1.4.0.76
 once rtx-1.7 tensorrt tensorrt-rtx==1.7.1.116
+once triton venv 'tritonclient[grpc]==2.*'
 once minilm minilm
 program nats-server-2.9 usr/sbin/nats-server debian bookworm nats-server
 program nats-server-2.10 usr/sbin/nats-server debian trixie nats-server
 program nginx usr/sbin/nginx debian bookworm nginx
 program minio bin/minio conda_forge minio-server
+program actionlint bin/actionlint conda_forge actionlint
 program python3.6 bin/python3.6 conda_forge 'python=3.6.*=*_cpython'
 
 "$tools/python/bin/python" "$setup/make_models.py" "$tools/models"

@@ -35,6 +35,25 @@ def conv(seed, shape=("batch", 3, 16, 16), dtype=np.float32):
     )
 
 
+def yolo():
+    """Has Ultralytics' input and metadata, and text that must stay text."""
+    output = 'out "0"\n;é\\'
+    nodes = [helper.make_node("Relu", ["images"], [output])]
+    shape = ("batch", 3, "height", "width")
+    made = model(nodes, [value("images", shape)], [value(output, shape)])
+    metadata = {
+        "task": "detect",
+        "stride": "32",
+        "batch": "1",
+        "imgsz": "[640, 640]",
+        "names": repr({0: "person", 1: 'it\'s "a"\ncafé; <b>'}),
+        "args": "{'nms': False, 'dynamic': False}",
+        "kpt_shape": "__import__('os').system('touch pwned')",
+    }
+    helper.set_model_props(made, metadata)
+    return made
+
+
 def odd_names():
     names = ["onnx::Conv_1", "input_1:0", "model/focal", "größe $(x)"]
     nodes = [helper.make_node("Concat", names, ["y"], axis=0)]
@@ -102,6 +121,7 @@ def main(folder):
         "question_marks": conv(1, ("?", 3, "?", "?")),
         "same_name": conv(1, (1, 3, "size", "size")),
         "minus_one": conv(1, (-1, 3, -1, -1)),
+        "yolo": yolo(),
         "odd_names": odd_names(),
         "lookup": lookup(),
         "quantised": quantised(),

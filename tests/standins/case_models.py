@@ -31,7 +31,6 @@ def stereo():
 
 def detector():
     import torch
-
     import trtfarm
 
     class Detector(torch.nn.Module):

@@ -75,6 +75,7 @@ pub fn source_path(source: &Source) -> String {
     match source.role {
         // A graph cannot hold its own digest, so no weights file has this name.
         Role::Model => format!("sources/{}.onnx", source.file.sha256),
+        Role::Plan => PLAN.into(),
         Role::Weights => format!("sources/{name}"),
         Role::Plugin => format!("{COMPANIONS}/{name}"),
         Role::File => format!("files/{name}"),
@@ -125,6 +126,8 @@ pub struct Built {
     /// The settings really used.
     pub settings: BTreeMap<String, serde_json::Value>,
     pub graph: Option<Digest>,
+    pub precision: Option<Precision>,
+    pub metadata: BTreeMap<String, String>,
     /// How many of the job's timing caches, from the first, were merged or found unusable.
     pub timing_caches_used: usize,
     pub peak: PeakMemory,

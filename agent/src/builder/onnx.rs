@@ -91,7 +91,8 @@ impl Builder for Onnx {
         let sizes: Option<Vec<u64>> =
             profiles.map(|profile| shape::largest_bytes(&tensors, profile)).collect();
         built.memory.io = sizes.and_then(|sizes| sizes.into_iter().max());
-        Ok(Built { graph, ..built })
+        let precision = options.precision.or(Some(model.precision()));
+        Ok(Built { graph, precision, metadata: model.metadata, ..built })
     }
 
     async fn verify(&self, job: &Job<'_>, runs: &[Run]) -> Result<Ran, Setback> {

@@ -28,6 +28,8 @@ const HOOK_TIME_LIMIT: Duration = Duration::from_secs(60);
 pub struct Config {
     /// Whether jobs may load plugin libraries, which are code.
     pub allow_plugins: bool,
+    /// Whether it runs plans that were built elsewhere, which can hold code.
+    pub allow_imports: bool,
     /// The most host memory that a builder may hold, in bytes.
     pub memory_limit: Option<u64>,
     /// How long to wait for a GPU that another program has filled.
@@ -44,6 +46,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 struct Written {
     allow_plugins: bool,
+    allow_imports: bool,
     memory_limit: Option<Size>,
     gpu_wait: Option<Seconds>,
     cache_size: Option<Size>,
@@ -105,6 +108,7 @@ impl Config {
         Ok(Self {
             watchdog_helper: helpers.pop(),
             allow_plugins: written.allow_plugins,
+            allow_imports: written.allow_imports,
             memory_limit,
             gpu_wait: written.gpu_wait.map_or(GPU_WAIT, |Seconds(span)| span),
             cache_size: written.cache_size.map_or(CACHE_SIZE, |Size(bytes)| bytes),

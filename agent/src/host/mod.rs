@@ -14,7 +14,7 @@ mod visible;
 use std::path::Path;
 
 use serde::Serialize;
-use trtfarm_core::target::Target;
+use trtfarm_core::target::{Target, TargetFacts};
 
 pub use self::gpu::{Gpu, Kind};
 pub(crate) use self::memory::MemoryGauge;
@@ -99,6 +99,22 @@ impl Host {
             }
         }
         targets
+    }
+
+    /// For each GPU, the targets whose plans it runs: with this host's toolchains, and with the
+    /// `libraries` that are of other versions. A library's CUDA is left open where it is not known.
+    pub fn runtime_targets(&self, libraries: &[Toolchain]) -> Vec<Vec<Target>> {
+        let is_new = |new: &&Toolchain| {
+            self.toolchains.iter().all(|it| (it.flavor, it.version) != (new.flavor, new.version))
+        };
+        let of = |gpu: &Gpu| {
+            let open = |tools: &Toolchain| {
+                Target::from(TargetFacts { cuda: tools.cuda, ..(*gpu.target(tools)).clone() })
+            };
+            let others = libraries.iter().filter(is_new).map(open);
+            self.toolchains.iter().map(|tools| gpu.target(tools)).chain(others).collect()
+        };
+        self.gpus.iter().map(of).collect()
     }
 
     /// The targets of the GPU that a program on this host gets as device 0.

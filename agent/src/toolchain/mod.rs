@@ -1,6 +1,7 @@
 //! Python interpreters that have TensorRT: finding them, and installing more.
 
 mod install;
+mod library;
 mod runtime;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use trtfarm_core::version::{ComputeCapability, Flavor, TensorRtVersion};
 use trtfarm_core::{Context, Problem, Result};
 
 pub use self::install::{Requirement, install, install_onnx_runtime};
+pub use self::library::libraries;
 use crate::host::Warning;
 use crate::script::{Event, Script};
 use crate::supervise::capture;

@@ -26,6 +26,12 @@ pub struct Build {
     /// Write the batch that a search finds into trtfarm.toml
     #[arg(long)]
     pub save: bool,
+    /// Fail, and release nothing, if trtfarm.lock would change
+    #[arg(long, conflicts_with_all = ["model", "no_wait", "save"])]
+    pub locked: bool,
+    /// List what is stored and what would be built, and do neither
+    #[arg(long, conflicts_with_all = ["no_wait", "save", "out", "junit"])]
+    pub dry_run: bool,
     #[command(flatten)]
     pub placement: Placement,
     #[command(flatten)]
@@ -81,7 +87,7 @@ pub struct Placement {
 }
 
 /// What `build` and `wait` share.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Collect {
     /// Write the plans into this folder
     #[arg(long, short, value_name = "DIR")]
@@ -89,6 +95,9 @@ pub struct Collect {
     /// Stop waiting after this long. A farm's jobs go on
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
+    /// Write a JUnit XML report, with a test case for each model and target
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     /// Write the one plan to this file instead. Only `trtexec` sets it.
     #[arg(skip)]
     pub file: Option<PathBuf>,

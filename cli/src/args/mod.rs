@@ -1,6 +1,8 @@
 //! The command line. Doc comments here are the `--help` text.
 
 pub mod build;
+mod fetch;
+pub mod release;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,12 +10,14 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use trtfarm_agent::toolchain::Requirement;
 use trtfarm_core::id::JobId;
-use trtfarm_core::name::{Name, Reference};
+use trtfarm_core::name::Name;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::token::TokenRole;
 use trtfarm_core::{Problem, Result};
 
 pub use self::build::{Build, Collect, Tuning, Verify};
+pub use self::fetch::{Bundle, Fetch};
+pub use self::release::Tagged;
 
 /// A build farm for TensorRT plans
 #[derive(Parser)]
@@ -35,6 +39,9 @@ pub struct Global {
     /// The token for the farm
     #[arg(long, global = true, env = "TRTFARM_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
+    /// The farm's public key, as `trtfarm key` prints it; repeatable [default: the one pinned on first use]
+    #[arg(long, global = true, env = "TRTFARM_KEY", value_delimiter = ',', hide_env_values = true)]
+    pub key: Vec<String>,
     /// An interpreter that has TensorRT; repeatable. If any is given, no others are used
     /// [env: TRTFARM_PYTHON, a list like PATH]
     #[arg(long, global = true, value_name = "PATH")]
@@ -66,6 +73,26 @@ pub enum Command {
     Explain(crate::commands::explain::Arguments),
     /// Download a plan, check it, and put it in place
     Fetch(Fetch),
+    /// Write trtfarm.toml for the models in a folder
+    Init(Init),
+    /// Print the JSON Schema of trtfarm.toml
+    Schema,
+    /// Promote, look back on, roll back and fill releases
+    #[command(subcommand)]
+    Tag(release::TagCommand),
+    /// Compare two releases
+    Diff(release::Diff),
+    /// Take in a plan that was built elsewhere
+    Import(release::Import),
+    /// Write a release as one signed file, for a device with no network
+    Bundle(Bundle),
+    /// List the revision of a tag that each device last fetched
+    Devices {
+        #[arg(value_name = "NAME:TAG")]
+        tagged: Tagged,
+    },
+    /// Print the farm's public key
+    Key,
     /// Wait for jobs to end
     Wait(Wait),
     /// Print a job's log
@@ -91,7 +118,10 @@ pub enum Command {
         name: Option<Name>,
     },
     /// List the targets that can be built for
-    Targets,
+    Targets {
+        #[command(subcommand)]
+        action: Option<Targets>,
+    },
     /// List the farm's agents
     Agents,
     /// Show this host's GPUs, TensorRT versions and targets
@@ -119,15 +149,26 @@ pub struct Wait {
 }
 
 #[derive(Args)]
-pub struct Fetch {
-    /// NAME[:TAG], or sha256:DIGEST of the plan
-    pub plan: Reference,
-    /// Must match exactly one plan [default: this host's target]
+pub struct Init {
+    /// The folder to look for ONNX models in, and to write trtfarm.toml into
+    #[arg(default_value = ".")]
+    pub folder: PathBuf,
+    /// Repeatable [default: the farm's GPUs, or this host's, or else rtx-sm86]
     #[arg(long, short)]
-    pub target: Option<Selector>,
-    /// The file to write
-    #[arg(long, short, value_name = "PATH")]
-    pub out: PathBuf,
+    pub target: Vec<Selector>,
+    /// Replace the file if it exists
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Targets {
+    /// Take a scrapped device's target out of the farm, until an agent offers it again
+    Retire {
+        /// Its id, or a selector that matches it alone
+        #[arg(value_name = "ID")]
+        target: Selector,
+    },
 }
 
 #[derive(Args)]

@@ -1,28 +1,18 @@
 //! `trtfarm inspect`.
 
-use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use trtfarm_agent::toolchain::{Interface, Toolchain};
-use trtfarm_core::plan::{HEADER_BYTES, Header};
 use trtfarm_core::text::{join, listing};
 use trtfarm_core::version::{Flavor, TensorRtVersion};
 use trtfarm_core::{Code, Context as _, Result, size};
 
 use crate::context::Context;
+use crate::source::plan::{Found, find_plan};
 use crate::source::{self, Graph, Location};
 use crate::ui::report::or_dash;
-
-const MAX_METADATA: u32 = 16 << 20;
-
-/// A plan, and what another program has put in front of it.
-struct Found {
-    header: Header,
-    offset: u64,
-    ultralytics: Option<Value>,
-}
 
 #[derive(Serialize)]
 struct PlanReport {
@@ -74,28 +64,6 @@ pub async fn run(context: &Context<'_>, file: &str) -> Result<()> {
     };
     context.ui.result(&report, || lines.join("\n"));
     Ok(())
-}
-
-/// Ultralytics writes a length, that much JSON, and then the plan.
-fn find_plan(path: &Path) -> std::io::Result<Option<Found>> {
-    let mut file = std::fs::File::open(path)?;
-    let mut read = |offset: u64, size: u64| {
-        let mut bytes = Vec::new();
-        file.seek(SeekFrom::Start(offset))?;
-        (&mut file).take(size).read_to_end(&mut bytes).map(|_| bytes)
-    };
-    let start = read(0, HEADER_BYTES as u64)?;
-    if let Some(header) = Header::parse(&start) {
-        return Ok(Some(Found { header, offset: 0, ultralytics: None }));
-    }
-    let length = start
-        .first_chunk()
-        .map(|bytes| u32::from_le_bytes(*bytes))
-        .filter(|length| *length <= MAX_METADATA);
-    let Some(length) = length.map(u64::from) else { return Ok(None) };
-    let Ok(metadata) = serde_json::from_slice(&read(4, length)?) else { return Ok(None) };
-    let header = Header::parse(&read(4 + length, HEADER_BYTES as u64)?);
-    Ok(header.map(|header| Found { header, offset: 4 + length, ultralytics: Some(metadata) }))
 }
 
 /// Whether the plan proper loads here. A header does not name the GPU, so only trying can say yes.

@@ -1,10 +1,11 @@
-//! `trtfarm plans`, `targets` and `agents`.
+//! `trtfarm plans`, `targets`, `agents` and `key`.
 
 use trtfarm_client::Client;
 use trtfarm_core::api::{AgentStatus, TaggedPlan, TargetStatus};
 use trtfarm_core::name::Name;
-use trtfarm_core::text::join;
-use trtfarm_core::{Result, size};
+use trtfarm_core::selector::Selector;
+use trtfarm_core::text::{join, listing};
+use trtfarm_core::{Code, Problem, Result, size};
 
 use super::local::LocalAgent;
 use crate::context::Context;
@@ -84,5 +85,31 @@ pub async fn agents(context: &Context<'_>) -> Result<()> {
     context.ui.result(&agents, || {
         table(["AGENT", "ID", "STATE", "VERSION", "TARGETS"], agents.agents.iter().map(row))
     });
+    Ok(())
+}
+
+pub async fn retire(context: &Context<'_>, selector: Selector) -> Result<()> {
+    if context.is_local() {
+        return Err(Problem::input("the local store remembers no targets: they are this host's")
+            .hint("Set TRTFARM_URL."));
+    }
+    let client = context.farm().await?;
+    let known: Vec<_> = client.targets().await?.targets.into_iter().map(|it| it.target).collect();
+    let matching = Selector::resolve(&context.selectors(std::slice::from_ref(&selector))?, &known)?;
+    let [target] = &matching[..] else {
+        return Err(Problem::new(
+            Code::Ambiguous,
+            format!("`{selector}` matches {} targets", matching.len()),
+        )
+        .hint(listing("Retire them one at a time:", matching.iter().map(|it| it.id()))));
+    };
+    let retired = client.retire(target.id()).await?;
+    context.ui.result(&retired, || format!("retired {retired}\n"));
+    Ok(())
+}
+
+pub async fn key(context: &Context<'_>) -> Result<()> {
+    let keys = context.farm().await?.keys().await?;
+    context.ui.result(&keys, || join(&keys.keys, "\n") + "\n");
     Ok(())
 }

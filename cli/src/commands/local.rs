@@ -129,7 +129,7 @@ impl LocalAgent {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // Whoever runs a local build owns the host, and has the store at hand.
         let mut config = context.config()?;
-        (config.allow_plugins, config.cache_size) = (true, 0);
+        (config.allow_plugins, config.allow_imports, config.cache_size) = (true, true, 0);
         let settings = Settings {
             name: host::name(),
             root: context.home.join("local"),
@@ -146,13 +146,21 @@ impl LocalAgent {
         agent.join().await?;
         Ok(Self(agent))
     }
+}
 
-    /// Builds for as long as `waiting` lasts.
-    pub async fn work_during<T>(&self, waiting: impl Future<Output = Result<T>>) -> Result<T> {
-        let never = Stop::default();
-        tokio::select! {
-            result = waiting => result,
-            Err(problem) = self.0.work(&never) => Err(problem),
-        }
+/// Has `agent`, if there is one, build for as long as `waiting` lasts.
+pub async fn work_during<T>(
+    agent: Option<&LocalAgent>,
+    waiting: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let (Some(LocalAgent(agent)), never) = (agent, Stop::default()) else { return waiting.await };
+    tokio::select! {
+        result = waiting => result,
+        Err(problem) = agent.work(&never) => Err(problem),
     }
+}
+
+pub fn cannot_leave() -> Problem {
+    Problem::input("--no-wait needs a farm, because a local build ends with its command")
+        .hint("Set TRTFARM_URL, or leave out --no-wait.")
 }

@@ -2,15 +2,20 @@
 
 mod agent;
 mod build;
+mod bundle;
+mod diff;
 pub mod estimate;
 pub mod explain;
 mod fetch;
+mod import;
+mod init;
 mod inspect;
 mod jobs;
 mod lists;
 mod local;
 mod probe;
 mod serve;
+mod tag;
 mod token;
 pub mod trtexec;
 mod wait;
@@ -19,7 +24,7 @@ use std::process::ExitCode;
 
 use trtfarm_core::Result;
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, Targets};
 use crate::context::Context;
 use crate::signals::Signals;
 use crate::ui::Ui;
@@ -30,6 +35,8 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
         Command::Build(args) => return build::run(context, signals, &args).await,
         Command::Trtexec(args) => return trtexec::run(context, signals, args).await,
         Command::Wait(args) => return wait::run(context, signals, &args).await,
+        Command::Tag(command) => return tag::run(context, signals, command).await,
+        Command::Import(args) => return import::run(context, signals, &args).await,
         Command::Estimate(args) => {
             return signals.unless_stopped(estimate::run(context, &args)).await;
         }
@@ -45,7 +52,20 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
             signals.unless_stopped(jobs::list(context, limit, before)).await
         }
         Command::Plans { name } => signals.unless_stopped(lists::plans(context, name)).await,
-        Command::Targets => signals.unless_stopped(lists::targets(context)).await,
+        Command::Targets { action: None } => signals.unless_stopped(lists::targets(context)).await,
+        Command::Targets { action: Some(Targets::Retire { target }) } => {
+            signals.unless_stopped(lists::retire(context, target)).await
+        }
+        Command::Key => signals.unless_stopped(lists::key(context)).await,
+        Command::Init(args) => signals.unless_stopped(init::run(context, &args)).await,
+        Command::Schema => {
+            let schema = crate::project::schema();
+            ui.result(&schema, || format!("{schema:#}\n"));
+            Ok(())
+        }
+        Command::Diff(args) => signals.unless_stopped(diff::run(context, &args)).await,
+        Command::Bundle(args) => signals.unless_stopped(bundle::run(context, &args)).await,
+        Command::Devices { tagged } => signals.unless_stopped(tag::devices(context, &tagged)).await,
         Command::Agents => signals.unless_stopped(lists::agents(context)).await,
         Command::Inspect { file } => signals.unless_stopped(inspect::run(context, &file)).await,
         Command::Probe => signals.unless_stopped(probe::run(context)).await,

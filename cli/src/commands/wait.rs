@@ -4,27 +4,21 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use serde::Serialize;
 use trtfarm_client::Client;
-use trtfarm_core::api::Build;
-use trtfarm_core::job::Status;
+use trtfarm_client::download::{Staged, Transfer};
+use trtfarm_core::api::{Build, Builds};
 use trtfarm_core::name::Reference;
 use trtfarm_core::text::join;
 use trtfarm_core::{Code, Problem, Result, time};
 
 use crate::args::{Collect, Wait};
 use crate::context::Context;
+use crate::deliver::layout::{Layout, Served};
+use crate::deliver::{self, Installer, Origin, Plan};
+use crate::outcome::Outcome;
 use crate::signals::Signals;
 use crate::ui::report;
-use crate::{deliver, watch};
-
-#[derive(Serialize)]
-struct Conclusion<'a> {
-    builds: &'a [Build],
-    /// Why the command ended early, if it did.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a Problem>,
-}
+use crate::{ci, watch};
 
 pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Wait) -> Result<ExitCode> {
     let client = context.farm().await?;
@@ -37,7 +31,7 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Wait) -> R
         );
     }
     let waited = follow(context, signals, &client, &mut builds, args.collect.timeout).await;
-    conclude(context, signals, &client, builds, &args.collect, waited).await
+    conclude(context, signals, &client, builds.into(), &args.collect, waited).await
 }
 
 pub async fn within<T>(
@@ -73,41 +67,57 @@ pub async fn follow(
     })
 }
 
+/// Reports builds that nobody waits for.
+pub fn hand_over(context: &Context<'_>, builds: Vec<Build>) -> ExitCode {
+    for build in &builds {
+        if let Some(why) = watch::why_queued(build) {
+            context.ui.say(&format!("{}: {why}", build.target));
+        }
+    }
+    let text = report::builds(&builds);
+    ci::outputs(context.ui, &builds);
+    context.ui.result(&Builds { builds }, || text);
+    ExitCode::SUCCESS
+}
+
 /// Writes the plans that were asked for, and reports. `waited` is how the wait ended.
 pub async fn conclude(
     context: &Context<'_>,
     signals: &mut Signals,
     client: &Client,
-    mut builds: Vec<Build>,
+    mut outcome: Outcome,
     collect: &Collect,
     mut waited: Result<()>,
 ) -> Result<ExitCode> {
     if waited.is_ok() && (collect.out.is_some() || collect.file.is_some()) {
-        let client = client.with_patience(watch::PATIENCE);
-        waited = signals.unless_stopped(write_plans(context, &client, &mut builds, collect)).await;
+        let origin = Origin::farm(context, client.with_patience(watch::PATIENCE));
+        waited = signals
+            .unless_stopped(write_plans(context, &origin, &mut outcome.builds, collect))
+            .await;
     }
-    builds.iter().for_each(|build| report::failure(context.ui, build));
-    context.ui.result(&Conclusion { builds: &builds, error: waited.as_ref().err() }, || {
-        report::builds(&builds)
-    });
-    let all_succeeded = builds.iter().all(|build| build.status == Status::Succeeded);
-    waited.map(|()| if all_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    if let Some(path) = &collect.junit {
+        let written =
+            Staged::holding(path, ci::junit(&outcome).as_bytes()).and_then(Staged::commit_unsynced);
+        waited = waited.and(written);
+    }
+    outcome.error = waited.clone().err();
+    outcome.show(context.ui);
+    ci::report(context.ui, &outcome);
+    waited.map(|()| if outcome.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 async fn write_plans(
     context: &Context<'_>,
-    client: &Client,
+    origin: &Origin,
     builds: &mut [Build],
     collect: &Collect,
 ) -> Result<()> {
     let mut written = Vec::new();
     for build in builds {
         let Some(plan) = &mut build.plan else { continue };
-        let manifests = deliver::manifests(client, &Reference::Plan(plan.file.sha256)).await?;
-        let (_, manifest) = manifests
-            .iter()
-            .find(|(digest, _)| Some(*digest) == build.manifest)
-            .ok_or_else(|| {
+        let release = origin.release(context, &Reference::Plan(plan.file.sha256)).await?;
+        let Plan { manifest, .. } =
+            release.plans.iter().find(|it| Some(it.digest) == build.manifest).ok_or_else(|| {
                 Problem::new(Code::Corrupt, format!("the manifest of job {} is missing", build.job))
                     .hint("Build again with --rebuild.")
             })?;
@@ -120,7 +130,11 @@ async fn write_plans(
             let extension = path.extension().unwrap_or_default().to_string_lossy().into_owned();
             path.set_extension(format!("{}.{extension}", build.job));
         }
-        deliver::write(client, context.ui, manifest, &path).await?;
+        let served = Served { manifest, capability: manifest.target.compute_capability };
+        let items = Layout::Plan.lay(&build.name.model, &[served], &path)?.items;
+        let installer =
+            Installer { client: &origin.client, ui: context.ui, transfer: &Transfer::default() };
+        installer.stage(&Installer::lacking(&items).await?).await?.commit()?;
         plan.path = Some(path.display().to_string());
         written.push(path);
     }

@@ -1,7 +1,10 @@
 //! The project file, `trtfarm.toml`: every model of a repository, and the targets of each.
 
+pub mod budget;
+pub mod lock;
 mod save;
 mod settings;
+mod targets;
 mod values;
 
 use std::collections::BTreeMap;
@@ -15,23 +18,26 @@ use trtfarm_core::text::{closest, join};
 use trtfarm_core::{Context, Problem, Result};
 use utoipa::ToSchema;
 
+use self::budget::Budget;
 pub use self::save::Saver;
 use self::settings::Settings;
-use self::values::{Text, path_from, with_plain_backslashes};
+use self::targets::Alias;
+use self::values::{Size, Text, path_from, with_plain_backslashes};
 use crate::args::build::How;
 
 pub const FILE_NAME: &str = "trtfarm.toml";
 
 /// A trtfarm project.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct Written {
     /// The namespace of every model whose name has none.
     namespace: Option<Namespace>,
     /// Names for selectors.
-    #[schema(value_type = BTreeMap<String, String>)]
-    targets: BTreeMap<String, Text<Selector>>,
+    #[serde(default)]
+    targets: BTreeMap<String, Alias>,
     /// Each model, under the name with which it is published.
+    #[serde(default)]
     models: BTreeMap<String, Settings>,
 }
 
@@ -53,18 +59,56 @@ pub struct Way {
     pub selector: Selector,
     pub model: String,
     pub how: How,
+    /// Whether a release goes out without it.
+    pub optional: bool,
+    pub budget: Budget,
+    /// What all the models on one of its targets may take together, in bytes.
+    pub shared_memory: Option<u64>,
+    /// Whether it is left out of this build, and kept only to say which release that adds to.
+    pub idle: bool,
+}
+
+impl Way {
+    pub fn has_budget(&self) -> bool {
+        self.budget.is_set() || self.shared_memory.is_some()
+    }
+}
+
+/// The JSON Schema of the file.
+pub fn schema() -> serde_json::Value {
+    let mut parts = Vec::new();
+    Written::schemas(&mut parts);
+    let mut schema = serde_json::json!(<Written as utoipa::PartialSchema>::schema());
+    schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
+    schema["title"] = FILE_NAME.into();
+    schema["$defs"] = serde_json::json!(BTreeMap::from_iter(parts));
+    let text = schema.to_string().replace("#/components/schemas/", "#/$defs/");
+    let mut schema: serde_json::Value = serde_json::from_str(&text).expect("it was JSON before");
+    drop_null_defaults(&mut schema);
+    schema
+}
+
+/// TOML has no null for an editor to offer.
+fn drop_null_defaults(schema: &mut serde_json::Value) {
+    if let Some(object) = schema.as_object_mut() {
+        object.retain(|key, value| key != "default" || !value.is_null());
+        object.values_mut().for_each(drop_null_defaults);
+    }
+}
+
+/// The file that was `named`, or else the nearest `name` in or above the current folder.
+fn locate(named: Option<&Path>, name: &str) -> Result<Option<PathBuf>> {
+    let here = std::env::current_dir().context("could not find the current folder")?;
+    let nearest = || here.ancestors().map(|folder| folder.join(name)).find(|p| p.is_file());
+    let in_folder = |path: &Path| if path.is_dir() { path.join(name) } else { path.into() };
+    let path = named.map(in_folder).or_else(nearest);
+    Ok(path.map(|path| path.strip_prefix(&here).unwrap_or(&path).to_owned()))
 }
 
 impl Project {
     /// The file that was `named`, or else the nearest one in or above the current folder.
     pub fn find(named: Option<&Path>) -> Result<Option<Self>> {
-        let here = std::env::current_dir().context("could not find the current folder")?;
-        let nearest =
-            || here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|p| p.is_file());
-        let in_folder =
-            |path: &Path| if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
-        let Some(path) = named.map(in_folder).or_else(nearest) else { return Ok(None) };
-        Self::of(TomlFile::read(path.strip_prefix(&here).unwrap_or(&path))?).map(Some)
+        locate(named, FILE_NAME)?.map(|path| Self::of(TomlFile::read(&path)?)).transpose()
     }
 
     fn of(mut file: TomlFile) -> Result<Self> {
@@ -82,13 +126,13 @@ impl Project {
 
     /// `selectors`, with each name from the project file replaced by what it stands for.
     pub fn expand(project: Option<&Self>, selectors: &[Selector]) -> Vec<Selector> {
-        let meant = |typed: &Selector| project?.alias(&typed.to_string()).cloned();
+        let meant = |typed: &Selector| Some(project?.alias(&typed.to_string())?.select.0.clone());
         selectors.iter().map(|typed| meant(typed).unwrap_or_else(|| typed.clone())).collect()
     }
 
-    fn alias(&self, label: &str) -> Option<&Selector> {
+    fn alias(&self, label: &str) -> Option<&targets::Table> {
         let mut targets = self.written.targets.iter();
-        targets.find(|(name, _)| is_same(name, label)).map(|(_, Text(selector))| selector)
+        targets.find(|(name, _)| is_same(name, label)).map(|(_, Alias(table))| table)
     }
 
     fn name_of(&self, key: &str) -> Result<Name> {
@@ -129,7 +173,7 @@ impl Project {
     }
 
     fn ways(&self, settings: &Settings) -> Result<Vec<Way>> {
-        let (labels, on) = (self.labels(settings), || settings.on.iter().flatten());
+        let (mut labels, on) = (self.labels(settings), || settings.on.iter().flatten());
         if labels.is_empty() {
             return Err(Problem::input("it has no targets")
                 .hint("Name some in [targets], such as desktop = \"rtx-sm86\"."));
@@ -148,6 +192,8 @@ impl Project {
                 .hint("Those belong to the model."));
             }
         }
+        // The first way says which release a build belongs to, so it is best the model's own.
+        labels.sort_by_key(|label| on().any(|(other, _)| is_same(other, label)));
         let way = |label: &String| {
             let own = on().find(|(other, _)| is_same(other, label));
             let settings = own.map_or(Ok(settings.clone()), |(_, own)| settings.overlaid(own))?;
@@ -157,12 +203,19 @@ impl Project {
             })?;
             let how = settings.how(&self.file.folder);
             how.check()?;
-            let selector = self.alias(label).cloned().map_or_else(|| label.parse(), Ok)?;
+            let alias = self.alias(label);
+            let selector = alias.map_or_else(|| label.parse(), |it| Ok(it.select.0.clone()))?;
             Ok(Way {
                 label: label.clone(),
                 selector,
                 model: path_from(&self.file.folder, path),
                 how,
+                optional: alias.is_some_and(|it| it.optional),
+                budget: settings.budget.clone().unwrap_or_default(),
+                shared_memory: alias
+                    .and_then(|it| it.memory.clone())
+                    .map(|Text(Size(bytes))| bytes),
+                idle: false,
             })
         };
         labels.iter().map(way).collect()

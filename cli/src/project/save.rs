@@ -58,6 +58,7 @@ impl Saver {
             max_batch: None,
             memory: None,
             targets: None,
+            budget: None,
             on: None,
             ..settings
         };
@@ -107,15 +108,18 @@ impl Saver {
         }
     }
 
-    /// Writes the file, with the line endings that it had, and returns its path.
+    /// Writes the file, and returns its path.
     pub async fn finish(self) -> Result<String> {
-        let (path, mut text) = (self.project.path(), self.document.to_string());
-        if std::fs::read(path).is_ok_and(|bytes| bytes.contains(&b'\r')) {
-            text = text.replace('\n', "\r\n");
-        }
-        let mut file =
-            Staged::beside(&std::fs::canonicalize(path).unwrap_or_else(|_| path.clone()))?;
-        file.append(text.as_bytes())?;
-        file.commit().await.map(|()| path.display().to_string())
+        let path = self.project.path();
+        rewrite(path, self.document.to_string()).await.map(|()| path.display().to_string())
     }
+}
+
+/// Replaces a file's text, through a link and with the line endings that it had.
+pub(super) async fn rewrite(path: &Path, mut text: String) -> Result<()> {
+    if std::fs::read(path).is_ok_and(|bytes| bytes.contains(&b'\r')) {
+        text = text.replace('\n', "\r\n");
+    }
+    let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    Staged::holding(&path, text.as_bytes())?.commit().await
 }

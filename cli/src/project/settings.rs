@@ -11,6 +11,7 @@ use trtfarm_core::shape::{Extent, Named, Shape};
 use trtfarm_core::{Context, Result};
 use utoipa::ToSchema;
 
+use super::budget::Budget;
 use super::values::{Fraction, Size, Tactic, Text, path_from, path_to};
 use crate::args::build::{How, MaxBatch, Recipe, Search, Tuning, Verify};
 
@@ -76,6 +77,8 @@ pub struct Settings {
     pub params: Option<BTreeMap<String, Text<String>>>,
     /// The recipe's further input files.
     pub files: Option<BTreeMap<String, String>>,
+    /// What the plan must stay within, or the build fails.
+    pub budget: Option<Budget>,
     /// Settings for one of the model's targets, on top of these.
     #[schema(no_recursion)]
     pub on: Option<BTreeMap<String, Settings>>,
@@ -186,6 +189,7 @@ impl Settings {
             files: some(
                 recipe.file.into_iter().map(|(n, file)| (n, path_to(folder, &file))).collect(),
             ),
+            budget: None,
             on: None,
         }
     }

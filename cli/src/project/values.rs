@@ -83,6 +83,36 @@ impl Display for Fraction {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+pub struct Millis(pub f64);
+
+impl FromStr for Millis {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lower = text.trim().to_lowercase();
+        let units = [("ms", 1.0), ("us", 0.001), ("µs", 0.001), ("s", 1000.0), ("", 1.0)];
+        let read = |(unit, scale): (&str, f64)| {
+            Some(lower.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale)
+        };
+        units
+            .into_iter()
+            .find_map(read)
+            .filter(|it| it.is_finite() && *it > 0.0)
+            .map(Self)
+            .ok_or_else(|| {
+                Problem::input(format!("`{text}` is not a latency"))
+                    .hint("Write it like 20ms, 500us or 1.5s. A bare number is ms.")
+            })
+    }
+}
+
+impl Display for Millis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}ms", self.0)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub struct Tactic(pub TacticSource, pub bool);
 
 impl FromStr for Tactic {

@@ -1,6 +1,7 @@
 //! Brings a model and its external weights onto this host, and checks them.
 
 mod location;
+pub mod plan;
 mod remote;
 
 use std::path::{Path, PathBuf};

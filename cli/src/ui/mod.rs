@@ -12,7 +12,7 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use serde::Serialize;
 use trtfarm_core::Problem;
 use trtfarm_core::api::ErrorBody;
-use trtfarm_core::text::printable;
+use trtfarm_core::text::{inert_json, printable};
 
 pub use self::chart::Canvas;
 pub use self::meter::Meter;
@@ -41,7 +41,7 @@ impl Ui {
             let document = serde_json::to_string_pretty(value).unwrap_or_else(|error| {
                 serde_json::json!({"error": Problem::environment(format!("could not write JSON: {error}"))}).to_string()
             });
-            let _ = writeln!(std::io::stdout(), "{document}");
+            let _ = writeln!(std::io::stdout(), "{}", inert_json(&document));
         }
     }
 
@@ -81,6 +81,15 @@ impl Ui {
             Some(live) => live.suspend(write),
             None => write(),
         }
+    }
+
+    /// Gives a CI runner a command. It reads both streams, and with `--json` stdout is taken.
+    pub fn command(&self, line: &str) {
+        let _ = if self.json {
+            writeln!(std::io::stderr(), "{line}")
+        } else {
+            writeln!(std::io::stdout(), "{line}")
+        };
     }
 
     /// A line for some long work, which starts with `label`.
@@ -126,17 +135,24 @@ pub fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let one_line = |row: [String; N]| row.map(|cell| printable(&cell).replace(['\n', '\t'], " "));
-    let rows: Vec<[String; N]> =
-        std::iter::once(headings.map(String::from)).chain(rows).map(one_line).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
+    grid(&Vec::from_iter(std::iter::once(headings.map(String::from)).chain(rows).map(Vec::from)))
+}
+
+/// Rows of equal length, in aligned columns.
+pub fn grid(rows: &[Vec<String>]) -> String {
+    let one_line = |row: &Vec<String>| {
+        row.iter().map(|cell| printable(cell).replace(['\n', '\t'], " ")).collect()
+    };
+    let rows: Vec<Vec<String>> = rows.iter().map(one_line).collect();
+    let widest = |column: usize| {
         rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0)
-    });
+    };
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(widest).collect();
     let mut text = String::new();
     for row in &rows {
         let cells = row
             .iter()
-            .zip(widths)
+            .zip(&widths)
             .map(|(cell, width)| console::pad_str(cell, width + 2, console::Alignment::Left, None));
         text.push_str(cells.collect::<String>().trim_end());
         text.push('\n');

@@ -60,6 +60,12 @@ pub fn builds(builds: &[Build]) -> String {
             })),
         ]
     };
+    table(["JOB", "TARGET", "STATUS", "VERIFICATION", "SIZE", "PLAN"], builds.iter().map(row))
+        + &notes(builds)
+}
+
+/// What the farm chose for these builds.
+pub fn notes(builds: &[Build]) -> String {
     let notes = builds.iter().flat_map(|build| {
         let notes = [build.batch_search.as_ref().and_then(largest_batch), retuned(build)];
         notes
@@ -67,8 +73,7 @@ pub fn builds(builds: &[Build]) -> String {
             .flatten()
             .map(|note| format!("{} for {}: {note}\n", build.name, build.target))
     });
-    table(["JOB", "TARGET", "STATUS", "VERIFICATION", "SIZE", "PLAN"], builds.iter().map(row))
-        + &notes.collect::<String>()
+    notes.collect()
 }
 
 fn retuned(build: &Build) -> Option<String> {
@@ -112,17 +117,28 @@ pub fn trial(trial: &BatchTrial, budget: u64) -> String {
 
 /// Says why a build has no plan, if it failed or was cancelled.
 pub fn failure(ui: &Ui, build: &Build) {
-    let what = format!("{} for {}", build.name, build.target);
-    if build.status == Status::Cancelled {
-        ui.error(&format!("{what} was cancelled"));
+    let Some(message) = failure_message(build) else { return };
+    if build.optional {
+        ui.warn(&message)
+    } else {
+        ui.error(&message)
     }
     let Some(diagnosis) = &build.diagnosis else { return };
-    ui.error(&format!("{what} failed ({}): {}", diagnosis.cause, diagnosis.summary));
     proof(diagnosis).lines().for_each(|line| ui.say(line));
     for hint in &diagnosis.hints {
         ui.hint(hint);
     }
     ui.hint(&format!("`trtfarm logs {}` prints the whole log.", build.job));
+}
+
+pub fn failure_message(build: &Build) -> Option<String> {
+    let what = format!("{} for {}", build.name, build.target);
+    match &build.diagnosis {
+        Some(diagnosis) => {
+            Some(format!("{what} failed ({}): {}", diagnosis.cause, diagnosis.summary))
+        }
+        None => (build.status == Status::Cancelled).then(|| format!("{what} was cancelled")),
+    }
 }
 
 /// The node, the workspace and the log lines of a diagnosis, indented.

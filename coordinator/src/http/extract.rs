@@ -31,7 +31,7 @@ impl IntoResponse for Failure {
             Code::BadInput | Code::InvalidModel | Code::BadShapes | Code::Unsupported => {
                 StatusCode::BAD_REQUEST
             }
-            Code::Ambiguous => StatusCode::CONFLICT,
+            Code::Ambiguous | Code::CheckFailed => StatusCode::CONFLICT,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::NotFound | Code::NoSuchTarget => StatusCode::NOT_FOUND,
             Code::Unauthorized => StatusCode::UNAUTHORIZED,

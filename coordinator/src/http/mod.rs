@@ -6,6 +6,7 @@ mod extract;
 mod files;
 mod memory;
 mod plans;
+mod tags;
 mod tokens;
 
 use std::sync::Arc;
@@ -49,6 +50,7 @@ fn all_routes() -> Routes {
         .merge(files::routes())
         .merge(memory::routes())
         .merge(plans::routes())
+        .merge(tags::routes())
         .merge(tokens::routes())
 }
 

@@ -57,14 +57,14 @@ async fn get_by_digest(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-struct Tagged {
+pub(super) struct Tagged {
     namespace: Namespace,
     model: ModelName,
-    tag: Tag,
+    pub tag: Tag,
 }
 
 impl Tagged {
-    fn name(&self) -> Name {
+    pub fn name(&self) -> Name {
         Name { namespace: self.namespace.clone(), model: self.model.clone() }
     }
 }
@@ -85,6 +85,9 @@ async fn get_release(
 struct Choice {
     /// Must match exactly one of the tag's plans.
     target: Selector,
+    /// Take an imported plan that no agent has run.
+    #[serde(default)]
+    allow_imported: bool,
 }
 
 /// Download a tag's plan for one target
@@ -103,6 +106,7 @@ async fn download_plan(
     Query(choice): Query<Choice>,
 ) -> Reply<Response> {
     caller.allow(&[Submit, Fetch])?;
-    let manifest = farm.choose(&tagged.name(), &tagged.tag, &choice.target).await?;
+    let manifest =
+        farm.choose(&tagged.name(), &tagged.tag, &choice.target, choice.allow_imported).await?;
     files::whole_file(&farm, &caller, &tagged.namespace, manifest.product.plan.sha256).await
 }

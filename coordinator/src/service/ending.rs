@@ -6,7 +6,7 @@ use trtfarm_core::api::Build;
 use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use trtfarm_core::id::JobId;
 use trtfarm_core::job::{Attempt, Job};
-use trtfarm_core::record::{Ending, Format, JobRecord, Outcome, Request, RequestOutcome};
+use trtfarm_core::record::{Effect, Ending, Format, JobRecord, Outcome, Request, RequestOutcome};
 use trtfarm_core::target::TargetId;
 use trtfarm_core::{Digest, Result, tag};
 
@@ -70,30 +70,33 @@ impl Coordinator {
         self.board.remove(record).await
     }
 
-    /// Once all of a request's jobs have ended, records that, and moves its tag if all succeeded.
+    /// Moves a request's tag once every job that is not optional has succeeded, and records its end
+    /// once all have ended.
     pub(super) async fn settle(&self, request: &Request) -> Result<()> {
-        let mut built = BTreeMap::new();
+        let (mut built, mut succeeded, mut has_ended) = (BTreeMap::new(), true, true);
         for build in &request.builds {
             let ending = match build.hit {
-                Some(manifest) => Ending::Succeeded { manifest },
-                None => match self.store.outcome(&build.job).await? {
-                    Some(outcome) => outcome.ending,
-                    None => return Ok(()),
-                },
+                Some(manifest) => Some(Ending::Succeeded { manifest }),
+                None => self.store.outcome(&build.job).await?.map(|outcome| outcome.ending),
             };
-            if let Ending::Succeeded { manifest } = ending {
-                built.insert(build.target.clone(), manifest);
+            match ending {
+                Some(Ending::Succeeded { manifest }) => {
+                    built.insert(build.target.clone(), manifest);
+                }
+                Some(_) => succeeded &= build.optional,
+                None if build.optional => has_ended = false,
+                None => return Ok(()),
             }
         }
-        let succeeded = built.len() == request.builds.len();
-        let moves_tag = succeeded && !request.trial;
+        let moves_tag = succeeded && !built.is_empty() && request.effect != Effect::Trial;
         let revision = if moves_tag { self.move_tag(request, &built).await? } else { None };
-        self.store
-            .end_request(
-                request,
-                &RequestOutcome { format: Format::default(), succeeded, revision },
-            )
-            .await
+        let outcome = RequestOutcome { format: Format::default(), succeeded, revision };
+        match has_ended {
+            true => self.store.end_request(request, &outcome).await,
+            // What is left can only add to this release, so later requests need not allow for it.
+            false if moves_tag || !succeeded => self.store.stop_pending(request).await,
+            false => Ok(()),
+        }
     }
 
     async fn move_tag(
@@ -103,7 +106,8 @@ impl Coordinator {
     ) -> Result<Option<u64>> {
         loop {
             // In this order, an earlier request is either still pending or already in `current`.
-            let earlier_pending = self.store.has_earlier_pending(request).await?;
+            let earlier_pending =
+                self.store.has_pending_before(&request.name, &request.tag, &request.id).await?;
             let current = self.store.revision(&request.name, &request.tag).await?;
             match tag::advance(current.as_ref(), request, built, earlier_pending, now()) {
                 None => return Ok(current.map(|revision| revision.number)),

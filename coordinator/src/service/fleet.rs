@@ -6,7 +6,7 @@ use trtfarm_core::api::{AgentStatus, TargetStatus, Welcome};
 use trtfarm_core::fleet::{AgentInfo, Offer, Presence, Slot};
 use trtfarm_core::id::AgentId;
 use trtfarm_core::job::Job;
-use trtfarm_core::target::Target;
+use trtfarm_core::target::{Target, TargetId};
 use trtfarm_core::{Code, Problem, Result};
 
 use super::Coordinator;
@@ -32,6 +32,15 @@ impl Coordinator {
         for offer in info.offers().filter(|_| !self.settings.local) {
             self.store.remember_offer(offer, now).await?;
         }
+        let was_online =
+            self.mirror().contents().agents().any(|it| it.id == id && it.is_online(now));
+        if !was_online && !self.settings.local {
+            for target in self.store.retired_targets().await? {
+                if info.offers().any(|offer| *offer.target.id() == target) {
+                    self.store.set_retired(&target, false).await?;
+                }
+            }
+        }
         let presence =
             Presence { id, info, last_seen: now, online_until: now + self.settings.lease };
         self.board.set_presence(&presence).await?;
@@ -46,8 +55,10 @@ impl Coordinator {
     /// Every offer that a request may use, best first: those of online agents, then the newest.
     /// A local build has only this host's.
     pub(super) async fn offers(&self) -> Result<Vec<Offer>> {
-        let mut remembered =
-            if self.settings.local { Vec::new() } else { self.store.offers().await? };
+        let (mut remembered, retired) = match self.settings.local {
+            true => Default::default(),
+            false => tokio::try_join!(self.store.offers(), self.store.retired_targets())?,
+        };
         let contents = self.mirror().contents();
         let online =
             contents.agents().filter(|agent| self.settings.local || agent.is_online(now()));
@@ -55,6 +66,7 @@ impl Coordinator {
         if self.settings.local {
             return Ok(online.into_iter().cloned().collect());
         }
+        remembered.retain(|offer| !retired.contains(offer.target.id()) || online.contains(&offer));
         remembered.sort_by_cached_key(|offer| !online.contains(&offer));
         Ok(remembered)
     }
@@ -79,6 +91,26 @@ impl Coordinator {
             }
         };
         Ok(targets.into_iter().map(status).collect())
+    }
+
+    /// Takes a target out of the farm until an agent offers it again. Its plans stay.
+    pub async fn retire(&self, id: &TargetId) -> Result<Target> {
+        let status = self.targets().await?.into_iter().find(|status| status.target.id() == id);
+        let TargetStatus { target, agents_online, .. } = status.ok_or_else(|| {
+            Problem::new(Code::NoSuchTarget, format!("the farm has no target {id}"))
+                .hint("`trtfarm targets` lists them.")
+        })?;
+        if agents_online > 0 {
+            return Err(Problem::input(format!("an agent that is online offers {target}"))
+                .hint("Stop it first, or take that TensorRT off its host."));
+        }
+        self.store.set_retired(id, true).await?;
+        let jobs: Vec<_> =
+            self.mirror().contents().jobs_for(id).map(|job| job.id.clone()).collect();
+        for job in jobs {
+            self.cancel(&job).await?;
+        }
+        Ok(target)
     }
 
     /// The bytes free on the fullest GPU of a device target, among those online if any is.

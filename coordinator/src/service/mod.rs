@@ -2,8 +2,10 @@
 
 pub mod access;
 mod attempts;
+mod devices;
 mod ending;
 mod fleet;
+mod imports;
 mod logs;
 mod memory;
 mod reconcile;
@@ -11,6 +13,7 @@ mod releases;
 mod results;
 mod status;
 mod submit;
+mod tags;
 mod uploads;
 
 use std::sync::Arc;

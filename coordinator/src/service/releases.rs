@@ -44,14 +44,31 @@ impl Coordinator {
     }
 
     /// The manifest of the one plan under a tag that `selector` matches.
-    pub async fn choose(&self, name: &Name, tag: &Tag, selector: &Selector) -> Result<Manifest> {
+    pub async fn choose(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        selector: &Selector,
+        allow_imported: bool,
+    ) -> Result<Manifest> {
         let revision = self.revision(name, tag).await?;
         let manifests =
             revision.manifests.values().map(|digest| self.store.manifest(&name.namespace, *digest));
         let mut manifests = try_join_all(manifests).await?;
         let targets: Vec<_> = manifests.iter().map(|manifest| &manifest.target).collect();
         let index = choose::by_selector(&targets, selector, &format!("{name}:{tag}"))?;
-        Ok(manifests.swap_remove(index))
+        let manifest = manifests.swap_remove(index);
+        if manifest.imported && !allow_imported {
+            let digest = revision.manifests[manifest.target.id()];
+            if self.store.verifications(&name.namespace, digest).await?.is_empty() {
+                return Err(choose::unverified(
+                    &format!("{name}:{tag}"),
+                    &manifest.target,
+                    "allow_imported=true",
+                ));
+            }
+        }
+        Ok(manifest)
     }
 
     /// The plans that tags point at, for one name or for a page of names.
@@ -97,7 +114,7 @@ impl Coordinator {
         Ok(SignedPlan { manifest, verifications })
     }
 
-    async fn revision(&self, name: &Name, tag: &Tag) -> Result<TagRevision> {
+    pub(super) async fn revision(&self, name: &Name, tag: &Tag) -> Result<TagRevision> {
         if let Some(revision) = self.store.revision(name, tag).await? {
             return Ok(revision);
         }

@@ -5,6 +5,7 @@ use trtfarm_core::job::{Attempt, Event};
 use trtfarm_core::record::{
     Ending, Format, JobRecord, Level, Manifest, Measurement, PeakMemory, Product, Verification,
 };
+use trtfarm_core::spec::Role;
 use trtfarm_core::{Digest, Problem, Result};
 
 use super::Coordinator;
@@ -104,8 +105,25 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Signs and stores a result, and returns the manifest that stands for the job: the first one.
+    /// Stores what an attempt has built.
     async fn publish(
+        &self,
+        record: &JobRecord,
+        product: Product,
+        measurement: Option<Measurement>,
+    ) -> Result<Digest> {
+        if record.target.is_device()
+            && measurement.as_ref().is_none_or(|check| check.level < Level::Ran)
+        {
+            return Err(Problem::input(
+                "a device plan cannot be published until it has run on that device",
+            ));
+        }
+        self.store_product(record, product, measurement).await
+    }
+
+    /// Signs and stores a result, and returns the manifest that stands for the job: the first one.
+    pub(super) async fn store_product(
         &self,
         record: &JobRecord,
         product: Product,
@@ -114,13 +132,6 @@ impl Coordinator {
         let namespace = &record.id.namespace;
         if product.plan.size == 0 {
             return Err(Problem::input("an empty plan cannot be published"));
-        }
-        if record.target.is_device()
-            && measurement.as_ref().is_none_or(|check| check.level < Level::Ran)
-        {
-            return Err(Problem::input(
-                "a device plan cannot be published until it has run on that device",
-            ));
         }
         for file in product.files() {
             self.require_file(namespace, file).await?;
@@ -133,7 +144,7 @@ impl Coordinator {
             spec: record.spec.clone(),
             target: record.target.clone(),
             builder: record.builder.clone(),
-            imported: false,
+            imported: record.spec.has(Role::Plan),
             product,
             created: now(),
         };

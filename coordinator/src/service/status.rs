@@ -129,6 +129,7 @@ fn blank(record: &JobRecord) -> Build {
         status: Status::Queued,
         cached: false,
         shared: false,
+        optional: false,
         target: record.target.clone(),
         plan: None,
         manifest: None,

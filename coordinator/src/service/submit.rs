@@ -10,8 +10,9 @@ use trtfarm_core::id::JobId;
 use trtfarm_core::job::Job;
 use trtfarm_core::key::{build_key, spec_digest};
 use trtfarm_core::name::Namespace;
-use trtfarm_core::record::{Format, JobRecord, Request, RequestedBuild};
+use trtfarm_core::record::{Effect, Format, JobRecord, Request, RequestedBuild};
 use trtfarm_core::selector::Selector;
+use trtfarm_core::spec::Role;
 use trtfarm_core::{Digest, Problem, Result, dispatch};
 
 use super::Coordinator;
@@ -29,6 +30,20 @@ struct Answer {
 
 impl Coordinator {
     pub async fn submit(&self, caller: &Caller, submission: &Submission) -> Result<Vec<Build>> {
+        let effect = match submission.trial {
+            true => Effect::Trial,
+            false if submission.spec.has(Role::Plan) => Effect::Import,
+            false => Effect::Release,
+        };
+        self.accept(caller, submission, effect).await
+    }
+
+    pub(super) async fn accept(
+        &self,
+        caller: &Caller,
+        submission: &Submission,
+        effect: Effect,
+    ) -> Result<Vec<Build>> {
         let id = new_serial();
         let Submission { name, tag, spec, .. } = submission;
         let offers = self.offers_for(submission).await?;
@@ -42,22 +57,25 @@ impl Coordinator {
         try_join_all(files.into_iter().map(|file| self.require_file(&name.namespace, file)))
             .await?;
 
+        try_join_all(offers.iter().map(|offer| self.import(submission, offer))).await?;
         let answers =
             try_join_all(offers.iter().map(|offer| self.answer(submission, offer))).await?;
         let requested = |Answer { job, hit, .. }: &Answer| RequestedBuild {
             target: job.target.id().clone(),
             job: job.id.clone(),
             hit: *hit,
+            optional: submission.optional.contains(job.target.id()),
         };
         let request = Request {
             format: Format::default(),
+            order: submission.order.clone().filter(|order| *order < id),
             id,
             name: name.clone(),
             tag: tag.clone(),
-            spec: spec_digest(spec),
+            spec: submission.set.unwrap_or_else(|| spec_digest(spec)),
             builds: answers.iter().map(requested).collect(),
             submitter: caller.token_id.clone(),
-            trial: submission.trial,
+            effect,
         };
         self.store.open_request(&request).await?;
 
@@ -77,7 +95,8 @@ impl Coordinator {
                 Some(manifest) => self.hit_view(&job, manifest).await?,
                 None => self.view(&job).await?,
             };
-            Ok(Build { name: name.clone(), shared: joined, ..build })
+            let optional = effect != Effect::Fill && submission.optional.contains(job.target.id());
+            Ok(Build { name: name.clone(), shared: joined, optional, ..build })
         };
         try_join_all(answers.into_iter().map(view)).await
     }
@@ -94,7 +113,7 @@ impl Coordinator {
             }
             targets.push(Prospect { key, free_memory: self.free_memory(&target), recipe, target });
         }
-        Ok(Lookup { missing, targets })
+        Ok(Lookup { missing, targets, order: new_serial() })
     }
 
     /// Whether some verification of `manifest` meets `check`.
@@ -132,6 +151,10 @@ impl Coordinator {
         let choose = |target| {
             let spec = submission.spec_for(target);
             spec.validate()?;
+            if spec.has(Role::Plan) && (submission.rebuilds(target) || spec.recipe.is_some()) {
+                return Err(Problem::input("an imported plan has no model to build")
+                    .hint("Leave out `rebuild` and `recipe`."));
+            }
             dispatch::offer_for(spec, submission.check_for(target), target, &offers).cloned()
         };
         targets.iter().map(choose).collect()
@@ -140,7 +163,7 @@ impl Coordinator {
     async fn answer(
         &self,
         submission: &Submission,
-        Offer { target, builder, .. }: &Offer,
+        offer @ Offer { target, builder, .. }: &Offer,
     ) -> Result<Answer> {
         let namespace = &submission.name.namespace;
         let (spec, rebuild) = (submission.spec_for(target), submission.rebuilds(target));
@@ -160,21 +183,9 @@ impl Coordinator {
             return Ok(Answer { job: (*job).clone(), hit: Some(digest), joined: false });
         }
 
-        let id = JobId { serial: new_serial(), namespace: namespace.clone() };
-        let proposal = JobRecord {
-            format: Format::default(),
-            id: id.clone(),
-            key,
-            generation: hit.map_or(1, |(generation, _)| generation + u64::from(rebuild)),
-            check: check.cloned(),
-            name: submission.name.clone(),
-            spec: spec.clone(),
-            target: target.clone(),
-            builder: builder.clone(),
-            priority: submission.priority,
-            time_limit_seconds: submission.time_limit_seconds,
-            created: now(),
-        };
+        let generation = hit.map_or(1, |(generation, _)| generation + u64::from(rebuild));
+        let proposal = proposal(submission, offer, generation);
+        let id = proposal.id.clone();
         let job = match running {
             Some(job) => job,
             None => {
@@ -183,5 +194,28 @@ impl Coordinator {
         };
         self.store.add_job(&job).await?;
         Ok(Answer { joined: job.id != id, job, hit: None })
+    }
+}
+
+/// A new job for one of a request's targets.
+pub(super) fn proposal(
+    submission: &Submission,
+    Offer { target, builder, .. }: &Offer,
+    generation: u64,
+) -> JobRecord {
+    let spec = submission.spec_for(target);
+    JobRecord {
+        format: Format::default(),
+        id: JobId { serial: new_serial(), namespace: submission.name.namespace.clone() },
+        key: build_key(spec, target, builder),
+        generation,
+        check: submission.check_for(target).cloned(),
+        name: submission.name.clone(),
+        spec: spec.clone(),
+        target: target.clone(),
+        builder: builder.clone(),
+        priority: submission.priority,
+        time_limit_seconds: submission.time_limit_seconds,
+        created: now(),
     }
 }

@@ -5,13 +5,15 @@ use std::fmt::Display;
 use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use trtfarm_core::api::{
-    Agents, Assignment, Build, Builds, Claim, Directive, IssuedToken, Jobs, LogPage, Lookup,
-    Measurements, NewToken, Plans, Release, Report, Submission, Targets, Tokens, Welcome,
+    Agents, Assignment, Build, Builds, CheckIn, Claim, Devices, Directive, Fill, History,
+    IssuedToken, Jobs, Keys, LogPage, Lookup, Measurements, NewToken, Newest, Plans, Release,
+    Report, Revision, Submission, TagMove, Targets, Tokens, Welcome,
 };
 use trtfarm_core::batch::BatchSearch;
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::{AgentId, JobId};
-use trtfarm_core::name::{Name, Namespace, Reference};
+use trtfarm_core::name::{Name, Namespace, Reference, Tag};
+use trtfarm_core::target::{Target, TargetId};
 use trtfarm_core::token::TokenRecord;
 use trtfarm_core::wire::Frame;
 use trtfarm_core::{Digest, Result};
@@ -25,6 +27,10 @@ fn escape(value: impl Display) -> String {
 /// `&name=value`, or nothing.
 fn optional(name: &str, value: Option<impl Display>) -> String {
     value.map(|value| format!("&{name}={}", escape(value))).unwrap_or_default()
+}
+
+fn tag_path(Name { namespace, model }: &Name, tag: &Tag) -> String {
+    format!("/v1/namespaces/{namespace}/models/{}/tags/{}", escape(model), escape(tag))
 }
 
 impl Client {
@@ -89,12 +95,52 @@ impl Client {
 
     pub async fn release(&self, reference: &Reference) -> Result<Release> {
         let path = match reference {
-            Reference::Tagged(Name { namespace, model }, tag) => {
-                format!("/v1/namespaces/{namespace}/models/{}/tags/{}", escape(model), escape(tag))
-            }
+            Reference::Tagged(name, tag) => tag_path(name, tag),
             Reference::Plan(digest) => format!("/v1/plans/{digest}"),
         };
         self.get(&path).await
+    }
+
+    /// Up to `limit` revisions, from the newest or `from` down.
+    pub async fn history(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        from: Option<u64>,
+        limit: u64,
+    ) -> Result<History> {
+        self.get(&format!(
+            "{}/revisions?limit={limit}{}",
+            tag_path(name, tag),
+            optional("from", from)
+        ))
+        .await
+    }
+
+    pub async fn move_tag(&self, name: &Name, tag: &Tag, asked: &TagMove) -> Result<Revision> {
+        self.json(Method::POST, &format!("{}/revisions", tag_path(name, tag)), Body::json(asked))
+            .await
+    }
+
+    pub async fn fill(&self, name: &Name, tag: &Tag, fill: &Fill) -> Result<Builds> {
+        self.json(Method::POST, &format!("{}/fills", tag_path(name, tag)), Body::json(fill)).await
+    }
+
+    pub async fn check_in(&self, name: &Name, tag: &Tag, check_in: &CheckIn) -> Result<Newest> {
+        self.json(Method::POST, &format!("{}/devices", tag_path(name, tag)), Body::json(check_in))
+            .await
+    }
+
+    pub async fn devices(&self, name: &Name, tag: &Tag) -> Result<Devices> {
+        self.get(&format!("{}/devices", tag_path(name, tag))).await
+    }
+
+    pub async fn keys(&self) -> Result<Keys> {
+        self.get("/v1/keys").await
+    }
+
+    pub async fn retire(&self, target: &TargetId) -> Result<Target> {
+        self.json(Method::DELETE, &format!("/v1/targets/{target}"), Body::None).await
     }
 
     pub async fn create_token(&self, new: &NewToken) -> Result<IssuedToken> {

@@ -2,6 +2,7 @@
 
 mod calls;
 pub mod download;
+pub mod reuse;
 pub mod transport;
 pub mod upload;
 

@@ -22,6 +22,9 @@ pub struct Check {
 }
 
 impl Check {
+    /// That the plan runs, on seeded inputs.
+    pub const RAN: Self = Self { level: Level::Ran, inputs: None, tolerance: None, cases: None };
+
     pub fn validate(&self) -> Result<()> {
         let is_complete = match self.level {
             Level::Matched => {

@@ -40,6 +40,8 @@ words! {
         Fp16Conversion = "fp16_conversion",
         /// Running an ahead-of-time plan.
         Run = "run",
+        /// Running a plan that was built elsewhere.
+        Imports = "imports",
     }
 }
 
@@ -52,6 +54,7 @@ impl Feature {
             Self::CalibrationData => "calibrate from data",
             Self::Fp16Conversion => "convert a model to FP16",
             Self::Run => "run the plan",
+            Self::Imports => "run an imported plan",
         }
     }
 
@@ -65,6 +68,9 @@ impl Feature {
             }
             Self::Fp16Conversion => {
                 "That TensorRT has no FP16 flag. Run `trtfarm toolchain install onnxruntime` on that host."
+            }
+            Self::Imports => {
+                "A plan can hold code: an agent's owner allows that with `allow_imports = true` in agent.toml."
             }
             Self::Run => {
                 "That takes a GPU of that compute capability. Without --require, the plan is only built."

@@ -11,6 +11,10 @@ const MAX_BYTES: usize = 80;
 checked_string!(Namespace, "The edge of deduplication, cache hits and access", check_namespace);
 checked_string!(ModelName, "A model's name within its namespace", |text| check(text, "model name"));
 checked_string!(Tag, "A movable label on a model's set of plans", |text| check(text, "tag"));
+checked_string!(DeviceName, "What a device that fetches calls itself", |text| check(
+    text,
+    "device name"
+));
 
 fn check_namespace(text: &str) -> Result<String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';

@@ -39,6 +39,8 @@ pub enum Code {
     Interrupted,
     /// Bytes do not match their digest or their signature.
     Corrupt,
+    /// A budget, the lock file or a command that checks a plan said no.
+    CheckFailed,
     /// A newer release wrote this record or message.
     NewerFormat,
     /// This host lacks something, or refused a file operation.

@@ -13,9 +13,10 @@ use crate::file::{Blob, RelativePath};
 use crate::fleet::{BuilderId, Feature, Offer};
 use crate::id::{JobId, Serial};
 use crate::job::{Attempt, Job, Priority, Status};
-use crate::name::{Name, Namespace, Tag};
+use crate::name::{DeviceName, Name, Namespace, Tag};
+use crate::precision::Precision;
 use crate::shape::Tensor;
-use crate::spec::Spec;
+use crate::spec::{Role, Spec};
 use crate::target::{Target, TargetId};
 use crate::{Code, Digest, Problem, Result, Timestamp};
 
@@ -82,9 +83,27 @@ pub struct Request {
     pub builds: Vec<RequestedBuild>,
     /// The id of the token that submitted it.
     pub submitter: Option<String>,
-    /// Whether it is an experiment, which moves no tag.
     #[serde(default)]
-    pub trial: bool,
+    pub effect: Effect,
+    /// Its place among requests, if that is before its id's.
+    #[serde(default)]
+    pub order: Option<Serial>,
+}
+
+words! {
+    /// What a request does to its tag.
+    #[derive(Default)]
+    Effect, "effect" {
+        /// Adds to the tag's plans if they are of the same model and options, or else replaces them.
+        #[default]
+        Release = "release",
+        /// Nothing.
+        Trial = "trial",
+        /// Adds the targets that it lacks, if it is still the same release.
+        Fill = "fill",
+        /// Puts its plans in, whatever the others are.
+        Import = "import",
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,6 +112,8 @@ pub struct RequestedBuild {
     pub job: JobId,
     /// Set where the plan was already built.
     pub hit: Option<Digest>,
+    #[serde(default)]
+    pub optional: bool,
 }
 
 /// How a request ended.
@@ -125,7 +146,9 @@ pub struct JobRecord {
 
 /// What an agent must be able to do for a job.
 pub fn needs(spec: &Spec, check: Option<&Check>, target: &Target) -> BTreeSet<Feature> {
-    let mut needs = spec.needs(target);
+    // An imported plan needs an agent only to be run.
+    let mut needs =
+        if spec.has(Role::Plan) && check.is_none() { BTreeSet::new() } else { spec.needs(target) };
     needs.extend((check.is_some() && !target.is_device()).then_some(Feature::Run));
     needs
 }
@@ -191,6 +214,13 @@ pub struct PlanMemory {
     pub io: Option<u64>,
 }
 
+impl PlanMemory {
+    /// TensorRT 8.2 does not say what the weights take, and they are most of the `plan`'s file.
+    pub fn total(&self, plan: Blob) -> Option<u64> {
+        Some(self.weights.unwrap_or(plan.size) + self.activations? + self.io.unwrap_or(0))
+    }
+}
+
 /// The most that a process held, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PeakMemory {
@@ -220,6 +250,11 @@ pub struct Product {
     /// Identifies the ONNX graph apart from the values of its weights.
     #[serde(default)]
     pub graph: Option<Digest>,
+    #[serde(default)]
+    pub precision: Option<Precision>,
+    /// The model's own metadata.
+    #[serde(default)]
+    pub metadata: BTreeMap<String, String>,
     pub build_seconds: f64,
     pub build_memory: PeakMemory,
 }
@@ -302,6 +337,16 @@ impl Manifest {
         let unverified = if self.imported { Level::Imported } else { Level::Built };
         verifications.into_iter().map(|check| check.measurement.level).fold(unverified, Level::max)
     }
+}
+
+/// A device's word that it has fetched a revision of a tag.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DeviceRecord {
+    pub format: Format,
+    pub device: DeviceName,
+    pub revision: u64,
+    pub targets: Vec<TargetId>,
+    pub fetched: Timestamp,
 }
 
 /// A timing cache that builds for one target may start from.

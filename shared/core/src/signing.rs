@@ -49,6 +49,53 @@ pub struct PublicKey {
     pub endorsement: Option<Signature>,
 }
 
+/// Reads a key as `trtfarm key` prints it.
+impl std::str::FromStr for PublicKey {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let digits = text.trim().to_ascii_lowercase();
+        let bytes = hex::decode(digits.trim_start_matches("ed25519:")).ok();
+        let key = bytes.and_then(|bytes| VerifyingKey::try_from(&bytes[..]).ok());
+        key.as_ref().map(Self::from).ok_or_else(|| {
+            Problem::input("that is not a farm's public key")
+                .hint("`trtfarm key` prints it: ed25519: and 64 hexadecimal digits.")
+        })
+    }
+}
+
+impl std::fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "ed25519:{}", self.ed25519)
+    }
+}
+
+impl From<&VerifyingKey> for PublicKey {
+    fn from(key: &VerifyingKey) -> Self {
+        let (key_id, ed25519) = (Digest::of(key.as_bytes()).short(), hex::encode(key.as_bytes()));
+        Self { format: Format::default(), key_id, ed25519, endorsement: None }
+    }
+}
+
+/// `pinned`, and each of `listed` that a chain of endorsements leads to from one of them.
+pub fn trusted(pinned: &[PublicKey], listed: &[PublicKey]) -> Vec<PublicKey> {
+    let mut keys = pinned.to_vec();
+    loop {
+        let is_next = |new: &&PublicKey| {
+            let vouches = |key: &PublicKey| {
+                new.endorsement
+                    .as_ref()
+                    .is_some_and(|it| key.accepts("key", Digest::of(&new.ed25519), it))
+            };
+            keys.iter().all(|key| key.ed25519 != new.ed25519) && keys.iter().any(vouches)
+        };
+        match listed.iter().find(is_next) {
+            Some(new) => keys.push(new.clone()),
+            None => return keys,
+        }
+    }
+}
+
 impl PublicKey {
     fn accepts(&self, kind: &str, digest: Digest, signature: &Signature) -> bool {
         let check = || {
@@ -75,8 +122,7 @@ impl Signer {
     }
 
     pub fn public(&self) -> PublicKey {
-        let ed25519 = hex::encode(self.0.verifying_key().as_bytes());
-        PublicKey { format: Format::default(), key_id: self.key_id(), ed25519, endorsement: None }
+        PublicKey::from(&self.0.verifying_key())
     }
 
     pub fn sign<T: Signable>(&self, record: &T) -> Signed {
@@ -143,5 +189,19 @@ mod tests {
         assert!(signed.open::<Note<false>>(&[Signer::from_seed([2; 32]).public()]).is_err());
         let altered = Signed { document: signed.document.replace("one", "two"), ..signed };
         assert!(altered.open::<Note<false>>(&keys).is_err());
+    }
+
+    #[test]
+    fn trust_follows_endorsements_and_nothing_else() {
+        let [old, new, stranger] = [1, 2, 3].map(|seed| Signer::from_seed([seed; 32]));
+        let endorsed = |by: &Signer, key: PublicKey| {
+            let signature = by.0.sign(statement("key", Digest::of(&key.ed25519)).as_bytes());
+            let ed25519 = hex::encode(signature.to_bytes());
+            let endorsement = Signature { format: Format::default(), key_id: by.key_id(), ed25519 };
+            PublicKey { endorsement: Some(endorsement), ..key }
+        };
+        let listed = [endorsed(&stranger, stranger.public()), endorsed(&old, new.public())];
+        let pinned = [format!(" {}\r\n", old.public()).to_uppercase().parse().unwrap()];
+        assert_eq!(trusted(&pinned, &listed), [old.public(), listed[1].clone()]);
     }
 }

@@ -19,6 +19,8 @@ words! {
     Role, "kind of input file" {
         /// The ONNX graph, or a recipe's main input.
         Model = "model",
+        /// A plan that was built elsewhere, in place of a model.
+        Plan = "plan",
         /// External weights, at the path by which the graph refers to them.
         Weights = "weights",
         /// A plugin library, under the file name with which it is delivered.
@@ -74,8 +76,10 @@ impl Spec {
             return Err(Problem::new(Code::TooLarge, message)
                 .hint("Save the model with all_tensors_to_one_file=True."));
         }
-        if self.sources(Role::Model).count() != 1 {
-            return Err(Problem::input("a build needs exactly one source with the role `model`"));
+        if self.sources(Role::Model).chain(self.sources(Role::Plan)).count() != 1 {
+            return Err(Problem::input(
+                "a build needs exactly one source with the role `model` or `plan`",
+            ));
         }
         let mut seen = BTreeSet::new();
         for Source { role, path, .. } in &self.sources {
@@ -84,7 +88,9 @@ impl Spec {
                 Role::Plugin | Role::File => {
                     path.as_ref().is_some_and(|path| !path.as_str().contains('/'))
                 }
-                Role::Model | Role::CalibrationCache | Role::CalibrationData => path.is_none(),
+                Role::Model | Role::Plan | Role::CalibrationCache | Role::CalibrationData => {
+                    path.is_none()
+                }
             };
             if !fits || !seen.insert((role, path)) {
                 return Err(Problem::input(format!("a `{role}` source has a wrong or repeated name"))
@@ -110,6 +116,7 @@ impl Spec {
         let converts = self.options.precision == Some(Precision::Fp16) && is_strongly_typed(target);
         let needs = [
             (self.has(Role::Plugin), Feature::Plugins),
+            (self.has(Role::Plan), Feature::Imports),
             (is_onnx && self.options.profiles.len() > 1, Feature::Profiles),
             (is_onnx && self.has(Role::CalibrationData), Feature::CalibrationData),
             (is_onnx && converts, Feature::Fp16Conversion),

@@ -1,4 +1,4 @@
-//! Tag revisions, and the rule by which a finished request moves a tag.
+//! Tag revisions: how a finished request moves a tag, and what a rollback goes back to.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 
 use crate::id::Serial;
 use crate::name::{Name, Tag};
-use crate::record::{Format, Request};
-use crate::target::TargetId;
+use crate::record::{Effect, Format, Manifest, Request};
+use crate::target::{Target, TargetId};
 use crate::{Digest, Timestamp};
 
 /// One state of a tag: a manifest for each target. Signed.
@@ -23,7 +23,33 @@ pub struct TagRevision {
     pub manifests: BTreeMap<TargetId, Digest>,
     /// The latest request that it reflects.
     pub request: Serial,
+    #[serde(default)]
+    pub moved_by: Move,
     pub created: Timestamp,
+}
+
+/// What made a revision.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Move {
+    #[default]
+    Build,
+    Fill,
+    Import,
+    Set {
+        from: Tag,
+        revision: u64,
+    },
+    Rollback {
+        to: u64,
+    },
+}
+
+impl TagRevision {
+    /// The revision whose place in the line of releases it has. A rollback steps back in that line.
+    pub fn position(&self) -> u64 {
+        if let Move::Rollback { to } = self.moved_by { to } else { self.number }
+    }
 }
 
 /// The revision that `request` adds after `current`, if any.
@@ -38,6 +64,13 @@ pub fn advance(
     earlier_pending: bool,
     now: Timestamp,
 ) -> Option<TagRevision> {
+    let moved_by = match request.effect {
+        Effect::Trial => return None,
+        Effect::Fill if current?.spec != request.spec => return None,
+        Effect::Fill => Move::Fill,
+        Effect::Import => Move::Import,
+        Effect::Release => Move::Build,
+    };
     let mut next = TagRevision {
         format: Format::default(),
         name: request.name.clone(),
@@ -45,21 +78,60 @@ pub fn advance(
         number: current.map_or(1, |current| current.number + 1),
         spec: request.spec,
         manifests: built.clone(),
-        request: request.id.clone(),
+        request: request.order.clone().unwrap_or_else(|| request.id.clone()),
+        moved_by,
         created: now,
     };
     let Some(current) = current else { return Some(next) };
-    let is_later = request.id > current.request;
-    if current.spec != request.spec {
+    let is_release = request.effect == Effect::Release;
+    let is_later = is_release && next.request > current.request;
+    if is_release && current.spec != request.spec {
         return is_later.then_some(next);
     }
+    // A request comes back here as each of its optional targets succeeds.
+    let overwrites =
+        request.effect == Effect::Import || (is_release && next.request >= current.request);
     for (target, manifest) in &current.manifests {
-        if !is_later || !built.contains_key(target) {
+        if !overwrites || !built.contains_key(target) {
             next.manifests.insert(target.clone(), *manifest);
         }
     }
-    next.request = next.request.max(current.request.clone());
+    // Only a release takes a place in the order, so filling holds up no build that is under way.
+    if !is_later {
+        (next.spec, next.request) = (current.spec, current.request.clone());
+    }
     (next.manifests != current.manifests || (is_later && earlier_pending)).then_some(next)
+}
+
+/// The releases before the first of `history`, which is newest first. Revisions that only added
+/// targets are of one release, and those that a rollback has undone are passed over.
+pub fn earlier_releases(history: &[TagRevision]) -> Vec<&TagRevision> {
+    let Some(mut last) = history.first() else { return Vec::new() };
+    let (mut below, mut found) = (last.position(), Vec::new());
+    for revision in history {
+        if revision.number >= below {
+            continue;
+        }
+        below = revision.position();
+        let differs =
+            |(target, manifest)| last.manifests.get(target).is_some_and(|it| it != manifest);
+        if revision.spec != last.spec || revision.manifests.iter().any(differs) {
+            found.push(revision);
+            last = revision;
+        }
+    }
+    found
+}
+
+/// The plan of a release whose model and options `target` is to be built with: that of the target
+/// most like it, and above all of the same GPU.
+pub fn template<'a>(release: &'a [Manifest], target: &Target) -> Option<&'a Manifest> {
+    let unlikeness = |manifest: &&Manifest| {
+        let differences = manifest.target.differences(target);
+        let differs = |fact| differences.iter().any(|(name, ..)| *name == fact);
+        (differs("gpu"), differs("kind"), differs("memory_gib"), differences.len())
+    };
+    release.iter().filter(|manifest| !manifest.imported).min_by_key(unlikeness)
 }
 
 #[cfg(test)]
@@ -75,7 +147,11 @@ mod tests {
         plans: &str,
         pending: bool,
     ) -> Option<TagRevision> {
-        let request = Request {
+        advance(current, &request(second, model), &set(plans), pending, at(99))
+    }
+
+    fn request(second: u64, model: &str) -> Request {
+        Request {
             format: Format::default(),
             id: Serial::new(at(second), 0),
             name: "m".parse().unwrap(),
@@ -83,9 +159,9 @@ mod tests {
             spec: Digest::of(model),
             builds: vec![],
             submitter: None,
-            trial: false,
-        };
-        advance(current, &request, &set(plans), pending, at(99))
+            effect: Effect::Release,
+            order: None,
+        }
     }
 
     fn set(plans: &str) -> BTreeMap<TargetId, Digest> {
@@ -123,5 +199,46 @@ mod tests {
         let reverted = apply(original.as_ref(), 3, "x", "a=1", true);
         assert!(reverted.is_some());
         assert_eq!(apply(reverted.as_ref(), 2, "y", "a=2", false), None);
+    }
+
+    #[test]
+    fn a_fill_adds_to_its_own_release_only_and_holds_up_no_build() {
+        let fill = |current, model| {
+            let request = Request { effect: Effect::Fill, ..request(5, model) };
+            advance(current, &request, &set("a=9 b=2"), true, at(99))
+        };
+        let first = apply(None, 1, "x", "a=1", false);
+        assert_eq!((fill(first.as_ref(), "y"), fill(None, "x")), (None, None));
+        let filled = fill(first.as_ref(), "x").unwrap();
+        assert_eq!(filled.manifests, set("a=1 b=2"));
+        assert_eq!(apply(Some(&filled), 3, "y", "a=3", false).unwrap().manifests, set("a=3"));
+    }
+
+    #[test]
+    fn a_request_counts_from_when_its_command_began() {
+        let later = apply(None, 5, "x", "a=1", false);
+        let slow = Request { order: Some(Serial::new(at(2), 0)), ..request(9, "y") };
+        assert_eq!(advance(later.as_ref(), &slow, &set("a=2"), false, at(99)), None);
+    }
+
+    #[test]
+    fn rollbacks_keep_going_back_and_skip_what_they_undid() {
+        let mut history: Vec<TagRevision> = Vec::new();
+        let earlier = |history: &[TagRevision]| {
+            earlier_releases(history).iter().map(|it| it.position()).collect::<Vec<_>>()
+        };
+        for (second, (model, plans)) in
+            [("x", "a=1"), ("y", "a=2"), ("y", "b=2"), ("z", "a=3")].into_iter().enumerate()
+        {
+            history.insert(0, apply(history.first(), second as u64, model, plans, false).unwrap());
+        }
+        assert_eq!(earlier(&history), [3, 1]);
+        history.insert(
+            0,
+            TagRevision { number: 5, moved_by: Move::Rollback { to: 3 }, ..history[1].clone() },
+        );
+        assert_eq!(earlier(&history), [1]);
+        history.insert(0, apply(history.first(), 9, "w", "a=4", false).unwrap());
+        assert_eq!(earlier(&history), [3, 1]);
     }
 }

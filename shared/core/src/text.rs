@@ -104,22 +104,46 @@ macro_rules! words {
     };
 }
 
-/// Escapes control characters other than newline and tab, so that text from a model, a log or a
-/// peer cannot drive a terminal.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() && c != '\n' && c != '\t'
+}
+
+/// Whether a CI runner would take `text` for the start of a command: `##[error]`, `##vso[…]`.
+fn is_runner_command(text: &str) -> bool {
+    text.strip_prefix("##").is_some_and(|rest| {
+        rest.trim_start_matches(|c: char| c.is_ascii_lowercase()).starts_with('[')
+    })
+}
+
+/// Escapes control characters other than newline and tab, and the marks by which CI runners know
+/// their commands, so that text from a model, a log or a peer can drive neither a terminal nor a runner.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let unsafe_char = |c: char| c.is_control() && c != '\n' && c != '\t';
-    if !text.contains(unsafe_char) {
+    if !text.contains(is_unsafe) && !text.contains("##") && !text.contains("::") {
         return Cow::Borrowed(text);
     }
-    let mut safe = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if unsafe_char(c) {
-            safe.extend(c.escape_default());
-        } else {
-            safe.push(c);
+    let (mut safe, mut starts_line) = (String::with_capacity(text.len() + 8), true);
+    for (at, c) in text.char_indices() {
+        match c {
+            _ if is_unsafe(c) => safe.extend(c.escape_default()),
+            '#' if is_runner_command(&text[at..]) => safe.push_str("# "),
+            ':' if starts_line && text[at..].starts_with("::") => safe.push_str(": "),
+            _ => safe.push(c),
         }
+        starts_line = c == '\n' || (starts_line && c.is_whitespace());
     }
     Cow::Owned(safe)
+}
+
+/// The same for a JSON document, whose meaning stays.
+pub fn inert_json(document: &str) -> String {
+    let mut safe = String::with_capacity(document.len());
+    for (at, c) in document.char_indices() {
+        match is_unsafe(c) || is_runner_command(&document[at..]) {
+            true => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => safe.push(c),
+        }
+    }
+    safe
 }
 
 /// Quotes `word` for a POSIX shell where it needs that, for commands that hints invite pasting.
@@ -187,5 +211,16 @@ mod tests {
         for bytes in [&b"ab"[..], b"\xef\xbb\xbfab", b"\xff\xfea\0b\0", b"\xfe\xff\0a\0b"] {
             assert_eq!(decode(bytes), "ab");
         }
+    }
+
+    #[test]
+    fn text_cannot_give_a_ci_runner_a_command() {
+        let text =
+            "::add-mask::x\n  ::stop-commands::y\nstd::vector ###[error] ##vso[task.x] ## [a]";
+        let safe =
+            ": :add-mask::x\n  : :stop-commands::y\nstd::vector ## #[error] # #vso[task.x] ## [a]";
+        assert_eq!(printable(text), safe);
+        let document = inert_json(&serde_json::json!("##[error]\u{9b}").to_string());
+        assert_eq!(document, r#""\u0023#[error]\u009b""#);
     }
 }

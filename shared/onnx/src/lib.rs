@@ -1,5 +1,6 @@
 //! Reads ONNX models without loading their weights.
 
+pub mod context;
 pub mod estimate;
 mod protobuf;
 mod read;
@@ -35,6 +36,8 @@ pub struct Model {
     pub weights: BTreeMap<String, u64>,
     /// Each external weights file, and the length that the graph needs it to have.
     pub external: BTreeMap<RelativePath, u64>,
+    /// Its `metadata_props`, up to a mebibyte of them.
+    pub metadata: BTreeMap<String, String>,
     /// Where in the file each axis name's field begins.
     axis_names: Vec<(String, u64)>,
     /// Where in the file an external file's path has a backslash.

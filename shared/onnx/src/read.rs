@@ -21,6 +21,10 @@ pub fn element_type(number: u64) -> String {
     name.map_or_else(|| format!("type{number}"), str::to_owned)
 }
 
+pub fn element_number(name: &str) -> Option<u64> {
+    ELEMENT_TYPES.split(' ').position(|own| own == name).map(|number| number as u64)
+}
+
 pub fn model(file: File, length: u64) -> Result<Model> {
     let mut model = Model::default();
     let (mut has_graph, mut has_opset) = (false, false);
@@ -34,6 +38,7 @@ pub fn model(file: File, length: u64) -> Result<Model> {
             has_opset = true;
             opset(reader, end, &mut model)
         }
+        (14, Until(end)) => property(reader, end, &mut model),
         (25, Until(end)) => {
             reader.message(end, |reader, field| match (field.number, field.value) {
                 (7, Until(end)) => node(reader, end, &mut model),
@@ -51,6 +56,21 @@ pub fn model(file: File, length: u64) -> Result<Model> {
         return Err(Fault::Unusable { why: "has no outputs".into(), hint });
     }
     Ok(model)
+}
+
+fn property(reader: &mut Reader, end: u64, model: &mut Model) -> Result<()> {
+    const MAX_METADATA: u64 = 1 << 20;
+    let held: usize = model.metadata.iter().map(|(key, value)| key.len() + value.len() + 64).sum();
+    let (fits, mut pair) = (held as u64 + reader.distance(end) <= MAX_METADATA, [None, None]);
+    reader.message(end, |reader, field| {
+        if let (number @ (1 | 2), Until(end), true) = (field.number, field.value, fits) {
+            pair[number as usize - 1] = Some(reader.text(end)?);
+        }
+        Ok(())
+    })?;
+    let [key, value] = pair;
+    model.metadata.extend(key.map(|key| (key, value.unwrap_or_default())));
+    Ok(())
 }
 
 fn opset(reader: &mut Reader, end: u64, model: &mut Model) -> Result<()> {

@@ -5,6 +5,7 @@ use trtfarm_core::id::Serial;
 use trtfarm_core::name::Namespace;
 use trtfarm_core::record::{FarmRecord, Format, OfferRecord};
 use trtfarm_core::signing::PublicKey;
+use trtfarm_core::target::TargetId;
 use trtfarm_core::token::{Revocation, TokenRecord};
 use trtfarm_core::{Digest, Problem, Result, Timestamp};
 
@@ -78,6 +79,15 @@ impl Store {
             self.offers.insert(name, (record.offer, record.first_seen));
         }
         Ok(())
+    }
+
+    pub async fn set_retired(&self, target: &TargetId, retired: bool) -> Result<()> {
+        let path = format!("retired/{target}");
+        if retired { self.objects.mark(&path).await } else { self.objects.delete(&path).await }
+    }
+
+    pub async fn retired_targets(&self) -> Result<Vec<TargetId>> {
+        self.objects.names("retired").await
     }
 
     /// Every offer ever made, newest first.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use trtfarm_core::check::run_key;
 use trtfarm_core::id::{JobId, Serial};
 use trtfarm_core::name::Namespace;
-use trtfarm_core::record::{JobRecord, Outcome, Request, RequestOutcome};
+use trtfarm_core::record::{Effect, JobRecord, Outcome, Request, RequestOutcome};
 use trtfarm_core::{Digest, Result};
 
 use crate::Store;
@@ -21,7 +21,7 @@ fn request_folder(namespace: &Namespace, id: &Serial) -> String {
 }
 
 fn pending_path(request: &Request) -> String {
-    format!("{}/{}", crate::tags::pending_folder(request), request.id)
+    format!("{}/{}", crate::tags::pending_folder(&request.name, &request.tag), request.id)
 }
 
 fn runs_folder(namespace: &Namespace, key: Digest) -> String {
@@ -114,7 +114,9 @@ impl Store {
         for build in request.builds.iter().filter(|build| build.hit.is_none()) {
             self.objects.mark(&format!("open/{}/{}", build.job, request.id)).await?;
         }
-        if !request.trial && request.builds.iter().any(|build| build.hit.is_none()) {
+        if request.effect == Effect::Release
+            && request.builds.iter().any(|build| build.hit.is_none())
+        {
             self.objects.mark(&pending_path(request)).await?;
         }
         Ok(())
@@ -128,6 +130,10 @@ impl Store {
     pub async fn end_request(&self, request: &Request, outcome: &RequestOutcome) -> Result<()> {
         let folder = request_folder(&request.name.namespace, &request.id);
         self.objects.create(&format!("{folder}/outcome.json"), outcome).await?;
+        self.stop_pending(request).await
+    }
+
+    pub async fn stop_pending(&self, request: &Request) -> Result<()> {
         self.objects.delete(&pending_path(request)).await
     }
 

@@ -24,16 +24,19 @@ use trtfarm_core::fleet::Offer;
 use trtfarm_core::id::JobId;
 use trtfarm_core::name::Namespace;
 use trtfarm_core::record::JobRecord;
+use trtfarm_core::target::TargetId;
 
 use crate::objects::Objects;
 
-/// A farm's store. Its caches hold only records that never change.
+/// A farm's store. Its caches hold only what is written once.
 pub struct Store {
     objects: Objects,
     files: Cache<(Namespace, Digest), Arc<FileIndex>>,
     outputs: Cache<(Namespace, Digest), ()>,
     jobs: Cache<JobId, Arc<JobRecord>>,
     offers: Cache<String, (Offer, Timestamp)>,
+    /// What each device last said, so that saying it again costs the store nothing.
+    devices: Cache<String, (u64, Vec<TargetId>)>,
 }
 
 impl Store {
@@ -44,6 +47,7 @@ impl Store {
             outputs: Cache::new(4096),
             jobs: Cache::new(4096),
             offers: Cache::new(4096),
+            devices: Cache::new(65_536),
         }
     }
 }

@@ -1,14 +1,15 @@
 //! Tags. Creating the next numbered revision is their compare-and-swap.
 
+use futures::{StreamExt, TryStreamExt};
 use trtfarm_core::Result;
 use trtfarm_core::id::Serial;
-use trtfarm_core::name::{Name, Tag};
-use trtfarm_core::record::Request;
+use trtfarm_core::name::{DeviceName, Name, Tag};
+use trtfarm_core::record::DeviceRecord;
 use trtfarm_core::signing::Signed;
 use trtfarm_core::tag::TagRevision;
 
 use crate::Store;
-use crate::objects::numbered;
+use crate::objects::{PARALLEL, numbered};
 
 fn model_folder(name: &Name) -> String {
     format!("ns/{}/tags/{}", name.namespace, name.model)
@@ -19,7 +20,7 @@ fn tag_folder(name: &Name, tag: &Tag) -> String {
 }
 
 /// Holds a marker for each request that may yet move this one's tag.
-pub(crate) fn pending_folder(Request { name, tag, .. }: &Request) -> String {
+pub(crate) fn pending_folder(name: &Name, tag: &Tag) -> String {
     format!("ns/{}/pending/{}/{tag}", name.namespace, name.model)
 }
 
@@ -55,9 +56,57 @@ impl Store {
         self.put_signed(&revision.name.namespace, &path, signed).await
     }
 
-    /// Whether a request older than this one may yet move the same tag.
-    pub async fn has_earlier_pending(&self, request: &Request) -> Result<bool> {
-        let pending: Vec<Serial> = self.objects.names(&pending_folder(request)).await?;
-        Ok(pending.iter().any(|other| *other < request.id))
+    /// Up to `limit` revisions, from `newest` down.
+    pub async fn revisions(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        newest: u64,
+        limit: u64,
+    ) -> Result<Vec<TagRevision>> {
+        let folder = &tag_folder(name, tag);
+        let read = |number| async move { self.objects.read(&numbered(folder, number)).await };
+        let numbers = futures::stream::iter((1..=newest).rev().take(limit as usize));
+        let found: Vec<Option<TagRevision>> =
+            numbers.map(read).buffered(PARALLEL).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
     }
+
+    /// Whether a request older than `id` may yet move the tag.
+    pub async fn has_pending_before(&self, name: &Name, tag: &Tag, id: &Serial) -> Result<bool> {
+        let pending: Vec<Serial> = self.objects.names(&pending_folder(name, tag)).await?;
+        Ok(pending.iter().any(|other| other < id))
+    }
+
+    /// Stores what a device has, if that is news.
+    pub async fn note_device(&self, name: &Name, tag: &Tag, record: DeviceRecord) -> Result<()> {
+        let folder = format!("{}/{}", devices_folder(name, tag), record.device);
+        let news = (record.revision, record.targets.clone());
+        if self.devices.get(&folder).as_ref() == Some(&news) {
+            return Ok(());
+        }
+        let last = self.objects.newest::<DeviceRecord>(&folder).await?;
+        if last.as_ref().is_none_or(|(_, last)| (last.revision, &last.targets) != (news.0, &news.1))
+        {
+            self.objects
+                .create(&numbered(&folder, last.map_or(1, |(number, _)| number + 1)), &record)
+                .await?;
+        }
+        self.devices.insert(folder, news);
+        Ok(())
+    }
+
+    pub async fn devices(&self, name: &Name, tag: &Tag) -> Result<Vec<DeviceRecord>> {
+        let folder = &devices_folder(name, tag);
+        let read = |device: DeviceName| async move {
+            self.objects.newest(&format!("{folder}/{device}")).await
+        };
+        let names = futures::stream::iter(self.objects.names(folder).await?);
+        let found: Vec<_> = names.map(read).buffered(PARALLEL).try_collect().await?;
+        Ok(found.into_iter().flatten().map(|(_, record)| record).collect())
+    }
+}
+
+fn devices_folder(name: &Name, tag: &Tag) -> String {
+    format!("ns/{}/devices/{}/{tag}", name.namespace, name.model)
 }

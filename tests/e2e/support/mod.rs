@@ -14,7 +14,7 @@ use trtfarm_core::Digest;
 
 pub use self::farm::Farm;
 pub use self::servers::{Daemon, Minio, Nats, Nginx, curl, free_port};
-pub use self::standin::{StandIn, jetson_nano, with_gpus, with_gpus_and_cuda};
+pub use self::standin::{StandIn, gpu_host, jetson_nano, with_gpus, with_gpus_and_cuda};
 pub use self::trtexec::Trtexec;
 pub use self::user::User;
 

@@ -97,3 +97,11 @@ impl StandIn {
         });
     }
 }
+
+/// A host with an RTX 3060 whose plans `tests/standins/gpu_python` runs.
+pub fn gpu_host() -> User {
+    let user = User::new().with("TRTFARM_PYTHON", repository().join("tests/standins/gpu_python"));
+    let folder = user.path("");
+    let user = user.with("STANDIN_PYTHON", rtx("1.7")).with("STANDIN_FOLDER", folder);
+    with_gpus(user, "NVIDIA GeForce RTX 3060,8.6,12288,GPU-a")
+}

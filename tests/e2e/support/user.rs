@@ -73,6 +73,17 @@ impl User {
         std::fs::read(self.path(name)).unwrap()
     }
 
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// The JSON that `code` prints under the interpreter in the tools' folder `environment`.
+    #[track_caller]
+    pub fn python(&self, environment: &str, code: &str) -> Value {
+        let mut command = self.program(tool(&format!("{environment}/bin/python")));
+        Daemon::start(command.args(["-B", "-c", &format!("import json\n{code}")])).finish(0).json()
+    }
+
     /// `program` in this user's folder and environment.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

@@ -25,8 +25,7 @@ pub async fn find(
     search: bool,
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Toolchain>> {
-    let root = std::env::var_os("TRTFARM_SYSROOT").filter(|root| !root.is_empty());
-    let root = root.map_or_else(|| PathBuf::from("/"), PathBuf::from);
+    let root = install::root();
     let programs = match named {
         [] if search => usual_places(&root),
         named => named.iter().map(|named| locate(named)).collect::<Result<_>>()?,

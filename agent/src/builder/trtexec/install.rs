@@ -83,6 +83,21 @@ fn versions_beside(folder: &Path) -> Vec<TensorRtVersion> {
     headers.filter_map(|text| version::of_header(&text)).chain(named).collect()
 }
 
+/// Where the system's files are.
+pub fn root() -> PathBuf {
+    let root = std::env::var_os("TRTFARM_SYSROOT").filter(|root| !root.is_empty());
+    root.map_or_else(|| PathBuf::from("/"), PathBuf::from)
+}
+
+/// The version of the library of TensorRT `major` that any program would load, and of its CUDA.
+pub fn installed(major: u32) -> Option<(TensorRtVersion, Option<u32>)> {
+    let (nothing, root) = (Path::new(""), root());
+    let library = library(nothing, major, &root)?;
+    let beside = || versions_beside(library.parent()?).first()?.0.first_chunk().copied();
+    let release = file_name(&library).and_then(version::of_library_name).or_else(beside)?;
+    identify(nothing, (release, None), &root).ok()
+}
+
 /// The version of the library that `program` loads, and that of its CUDA where it can be told.
 /// The banner gave `compiled` and `build`. System files are looked for under `root`.
 pub fn identify(

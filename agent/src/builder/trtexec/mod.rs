@@ -21,6 +21,7 @@ use trtfarm_core::text::{join, shell_word};
 
 use self::arguments::Request;
 pub use self::find::find;
+pub use self::install::installed;
 use self::log::{Log, Verdict};
 use super::{Builder, Built, Job, Ran, Run, Shared, TIMING_CACHE};
 use crate::attempt::Setback;

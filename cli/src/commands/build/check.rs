@@ -16,6 +16,7 @@ use super::draft::{Attached, Order};
 use super::reference::{self, Ask};
 use crate::args::Verify;
 use crate::context::Context;
+use crate::source::Graph;
 use crate::ui::Meter;
 
 pub struct Checker<'a> {
@@ -29,13 +30,12 @@ pub struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    /// Sets the submission's check, and returns its file, if it has one. The farm is asked about the
-    /// request here, so what it would refuse is refused before anything is uploaded.
-    pub async fn settle(
+    /// Gives `submission` the most that it could be checked for, and returns the graph to compare with.
+    pub async fn aim(
         &self,
         submission: &mut Submission,
         order: &Order,
-    ) -> Result<Option<Arc<Attached>>> {
+    ) -> Result<Option<Arc<Graph>>> {
         let Verify { require, inputs, tolerance } = self.flags;
         let compares = inputs.is_some() || tolerance.is_some();
         submission.check_ahead_of_time = *require >= Some(Level::Ran);
@@ -47,8 +47,7 @@ impl Checker<'_> {
             )
             .hint("Add --require matched, which takes an agent with such a GPU."));
         }
-        let bare = Check { level: Level::Ran, inputs: None, tolerance: None, cases: None };
-        submission.check = submission.check_ahead_of_time.then(|| bare.clone());
+        submission.check = submission.check_ahead_of_time.then_some(Check::RAN);
         let Some(graph) = order.graph.clone().filter(|_| runs) else {
             if compares || *require == Some(Level::Matched) {
                 return Err(Problem::new(
@@ -57,7 +56,7 @@ impl Checker<'_> {
                 )
                 .hint("Leave out --inputs and --tolerance, and use --require ran at most."));
             }
-            return self.client.look_up(submission).await.map(|_| None);
+            return Ok(None);
         };
 
         let given = match inputs {
@@ -69,13 +68,30 @@ impl Checker<'_> {
         // A quantised model built in FP16 is still quantised.
         let precisions = order.spec.options.precision.into_iter().chain([graph.model.precision()]);
         let tolerance = tolerance.or(precisions.map(Precision::tolerance).reduce(f64::max));
-        let best = Check { level: Level::Matched, inputs: given, tolerance, cases: None };
+        submission.check =
+            Some(Check { level: Level::Matched, inputs: given, tolerance, cases: None });
+        Ok(Some(graph))
+    }
+
+    /// Sets the submission's check, and returns its file, if it has one. The farm is asked about the
+    /// request here, so what it would refuse is refused before anything is uploaded.
+    pub async fn settle(
+        &self,
+        submission: &mut Submission,
+        order: &Order,
+    ) -> Result<Option<Arc<Attached>>> {
+        let (Verify { require, inputs, .. }, graph) =
+            (self.flags, self.aim(submission, order).await?);
         // A reference takes time, and a plan that has matched before needs none.
-        let stored = Submission { check: Some(best.clone()), ..submission.clone() };
-        let missing = self.client.look_up(&stored).await?.missing;
-        if !missing.iter().any(|target| stored.check_for(target).is_some()) {
+        let missing = self.client.look_up(submission).await?.missing;
+        let is_needed = missing.iter().any(|target| submission.check_for(target).is_some());
+        let best = std::mem::replace(
+            &mut submission.check,
+            submission.check_ahead_of_time.then_some(Check::RAN),
+        );
+        let Some((graph, mut check)) = graph.zip(best).filter(|_| is_needed) else {
             return Ok(None);
-        }
+        };
 
         self.meter.show("computing reference outputs", "");
         let ask = Ask {
@@ -88,7 +104,7 @@ impl Checker<'_> {
         let computing =
             self.meter.ticking(tokio::task::spawn_blocking(move || reference::compute(&ask)));
         let computed = computing.await.context("computing the reference was interrupted")??;
-        let mut check = best;
+
         if let Some(lack) = computed.lack {
             if *require == Some(Level::Matched) {
                 return Err(lack);
@@ -99,7 +115,7 @@ impl Checker<'_> {
                     .warn(&format!("{}, so plans will be run and not compared", lack.message));
                 lack.hint.iter().for_each(|hint| self.context.ui.hint(hint));
             }
-            check = Check { inputs: given, ..bare };
+            check = Check { inputs: check.inputs, ..Check::RAN };
         }
         let Some(path) = computed.file else { return Ok(None) };
         let file = Attached::temporary(path).await?;

@@ -9,6 +9,7 @@ use trtfarm_core::id::JobId;
 use trtfarm_core::target::Target;
 
 use super::draft::Order;
+use super::prepare::Model;
 use super::request::Sender;
 use super::search::{Searched, Searcher};
 use crate::args::build::How;
@@ -21,14 +22,19 @@ pub struct Part<'a> {
     pub targets: Vec<Target>,
 }
 
-/// Submits all of `parts` as one request, whose plans count as those of the first. If a search finds
-/// no batch, nothing is submitted and the searches' own last builds are the answer. `trials` is
+/// Submits all of a model's parts as one request, whose plans count as those of the first. If a
+/// search finds no batch, the tag stays, and that search's own last build is the answer. `trials` is
 /// given the id of each trial's job.
+///
+/// With `holds`, the tag stays too, and the request that would move it is returned.
 pub async fn place(
     sender: &Sender<'_>,
-    parts: &[Part<'_>],
+    model: &Model<'_>,
+    holds: bool,
     trials: &RefCell<Vec<JobId>>,
-) -> Result<Vec<Build>> {
+) -> Result<(Vec<Build>, Option<Submission>)> {
+    let parts: Vec<&Part<'_>> =
+        model.parts.iter().filter(|part| !part.targets.is_empty()).collect();
     let searches = try_join_all(parts.iter().map(|part| search(sender, part, trials))).await?;
     let mut staged = Vec::new();
     for (Part { how, order, targets }, searches) in parts.iter().zip(&searches) {
@@ -54,28 +60,36 @@ pub async fn place(
 
     let searches: Vec<_> = searches.into_iter().flatten().collect();
     // A tag moves only for the whole set.
-    let trial = searches.iter().any(|(_, searched)| searched.search.max_batch.is_none());
-    let mut builds = match staged.is_empty() {
-        true => Vec::new(),
-        false => {
-            sender
-                .client
-                .submit(&Submission { trial, ..sender.merge(&parts[0].order.spec, &staged) })
-                .await?
-                .builds
+    let trial = searches
+        .iter()
+        .any(|(target, it)| it.search.max_batch.is_none() && !model.is_optional(target));
+    let (mut builds, mut held) = (Vec::new(), None);
+    if !staged.is_empty() {
+        let optional =
+            staged.iter().flat_map(|(_, targets)| targets).filter(|it| model.is_optional(it));
+        let optional = optional.map(|target| target.id().clone()).collect();
+        let mut request = Submission {
+            trial: trial || holds,
+            optional,
+            ..sender.merge(&model.parts[0].order.spec, &staged)
+        };
+        if holds && !trial {
+            request.order = Some(sender.client.look_up(&request).await?.order);
+            held = Some(request.clone());
         }
-    };
+        builds = sender.client.submit(&request).await?.builds;
+    }
     for (target, Searched { search, build: own }) in searches {
-        let batch_search = Some(search);
+        let (batch_search, optional) = (Some(search), model.is_optional(&target));
         match (builds.iter_mut().find(|build| build.target == target), own) {
             (Some(build), Some(own)) if build.job == own.job => {
-                *build = Build { batch_search, ..own }
+                *build = Build { batch_search, optional, ..own }
             }
             (Some(build), _) => build.batch_search = batch_search,
-            (None, own) => builds.extend(own.map(|own| Build { batch_search, ..own })),
+            (None, own) => builds.extend(own.map(|own| Build { batch_search, optional, ..own })),
         }
     }
-    Ok(builds)
+    Ok((builds, held))
 }
 
 async fn search(

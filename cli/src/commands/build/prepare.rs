@@ -36,6 +36,17 @@ pub struct Model<'a> {
     pub ways: Vec<(&'a Way, Vec<Target>)>,
 }
 
+impl Model<'_> {
+    /// The ways whose selectors match `target`.
+    pub fn ways_to<'s>(&'s self, target: &'s Target) -> impl Iterator<Item = &'s Way> {
+        self.ways.iter().filter(|(_, targets)| targets.contains(target)).map(|(way, _)| *way)
+    }
+
+    pub fn is_optional(&self, target: &Target) -> bool {
+        self.ways_to(target).all(|way| way.optional)
+    }
+}
+
 /// Where targets are looked up.
 enum Known {
     Here(Host),
@@ -73,7 +84,7 @@ pub async fn prepare<'a>(
     wishes: &'a [Wish],
 ) -> Result<Ready<'a>> {
     let ways = || wishes.iter().flat_map(|wish| &wish.ways);
-    check_flags(context, args, ways().any(|way| way.how.is_search()))?;
+    check_flags(context, args, wishes)?;
     // Among many models, an error must say whose it is.
     let of = |wish: &Wish, mut problem: Problem| {
         if args.model.is_none() {
@@ -135,7 +146,16 @@ async fn model<'a>(
     known: &Known,
     drafts: &mut impl Iterator<Item = Option<Draft>>,
 ) -> Result<Model<'a>> {
-    let resolve = |way: &'a Way| Ok((way, known.resolve(&way.selector)?));
+    let resolve = |way: &'a Way| match known.resolve(&way.selector) {
+        _ if way.idle => Ok((way, Vec::new())),
+        Err(Problem { code: Code::NoSuchTarget, message, .. }) if way.optional => {
+            context
+                .ui
+                .warn(&format!("{}: skipping optional `{}`: {message}", wish.name, way.label));
+            Ok((way, Vec::new()))
+        }
+        targets => Ok((way, targets?)),
+    };
     let ways: Vec<(&Way, Vec<Target>)> = wish.ways.iter().map(resolve).collect::<Result<_>>()?;
     let (meter, mut parts) = (context.ui.meter(&wish.name.to_string()), Vec::<Part<'a>>::new());
     for first in distinct(wish) {
@@ -173,14 +193,17 @@ fn check_destination(collect: &args::Collect, targets: &[Target]) -> Result<()> 
             .hint(listing("Give --out DIR, or pick one:", targets)));
     }
     let file = collect.file.clone().or_else(|| Some(collect.out.as_ref()?.join("plan")));
-    file.map_or(Ok(()), |file| Staged::beside(&file).map(drop))
+    file.iter().chain(&collect.junit).try_for_each(|file| Staged::beside(file).map(drop))
 }
 
-fn check_flags(context: &Context<'_>, args: &args::Build, searches: bool) -> Result<()> {
+fn check_flags(context: &Context<'_>, args: &args::Build, wishes: &[Wish]) -> Result<()> {
+    let ways = || wishes.iter().flat_map(|wish| &wish.ways).filter(|way| !way.idle);
+    let searches = ways().any(|way| way.how.is_search());
     let (message, hint) = match &args.placement {
-        it if it.no_wait && context.is_local() => (
-            "--no-wait needs a farm, because a local build ends with its command",
-            "Set TRTFARM_URL, or leave out --no-wait.",
+        it if it.no_wait && context.is_local() => return Err(local::cannot_leave()),
+        it if it.no_wait && ways().any(Way::has_budget) => (
+            "the project's budgets need this command to wait, and check them before a tag moves",
+            "Leave out --no-wait.",
         ),
         it if it.no_wait && searches => (
             "a search for the largest batch needs this command to pick each trial",

@@ -4,9 +4,8 @@ use std::cell::Cell;
 
 use trtfarm_client::Client;
 use trtfarm_core::Result;
-use trtfarm_core::api::{Submission, Variation};
+use trtfarm_core::api::{Lookup, Prospect, Submission, Variation};
 use trtfarm_core::name::Name;
-use trtfarm_core::selector::Selector;
 use trtfarm_core::spec::Spec;
 use trtfarm_core::target::Target;
 
@@ -44,17 +43,10 @@ impl<'a> Sender<'a> {
     /// A request that asks for no check.
     pub fn plain(&self, spec: &Spec, targets: &[Target]) -> Submission {
         Submission {
-            name: self.name.clone(),
-            tag: self.placement.tag.clone(),
-            spec: spec.clone(),
-            targets: targets.iter().map(Selector::from).collect(),
-            check: None,
-            check_ahead_of_time: false,
             rebuild: self.placement.rebuild,
             priority: self.placement.priority,
             time_limit_seconds: self.placement.time_limit.map(|t| t.as_secs_f64().ceil() as u64),
-            variations: Vec::new(),
-            trial: false,
+            ..Submission::new(self.name.clone(), self.placement.tag.clone(), spec.clone(), targets)
         }
     }
 
@@ -91,6 +83,34 @@ impl<'a> Sender<'a> {
             client.upload(&self.name.namespace, file, &count).await?;
         }
         Ok(())
+    }
+
+    /// What `part` would meet, with nothing computed or uploaded: each target's key, whether its plan
+    /// is stored, and whether that has passed the check.
+    pub async fn foresee(
+        &self,
+        Part { how, order, targets }: &Part<'_>,
+    ) -> Result<Vec<(Prospect, bool, bool)>> {
+        let (context, client) = (self.context, &self.client);
+        let (mut submission, meter) =
+            (self.plain(&order.spec, targets), context.ui.meter(&self.name.to_string()));
+        let Lookup { missing, targets: prospects, .. } = client.look_up(&submission).await?;
+        let checker = Checker {
+            context,
+            client,
+            meter: &meter,
+            flags: &how.verify,
+            targets,
+            warned: &self.warned,
+        };
+        checker.aim(&mut submission, order).await?;
+        let unchecked = client.look_up(&submission).await?.missing;
+        let one = |it: Prospect| {
+            let (is_stored, is_checked) =
+                (!missing.contains(&it.target), !unchecked.contains(&it.target));
+            (it, is_stored, is_checked)
+        };
+        Ok(prospects.into_iter().map(one).collect())
     }
 
     /// One request for all of `parts`, whose plans go under one tag as those of `spec`.

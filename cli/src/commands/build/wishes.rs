@@ -14,10 +14,10 @@ pub fn of(args: &Build, project: Option<&Project>) -> Result<Vec<Wish>> {
     match (&args.model, project) {
         (Some(model), _) => Ok(vec![from_flags(model, args, project)?]),
         (None, Some(project)) => from_file(args, project),
-        (None, None) => {
-            Err(Problem::input(format!("no model was given, and there is no {FILE_NAME} here"))
-                .hint("Name one, as in `trtfarm build m.onnx --target rtx-sm86`."))
-        }
+        (None, None) => Err(Problem::input(format!(
+            "no model was given, and there is no {FILE_NAME} here"
+        ))
+        .hint("Name one, as in `trtfarm build m.onnx --target rtx-sm86`, or run `trtfarm init`.")),
     }
 }
 
@@ -34,6 +34,10 @@ fn from_flags(model: &str, args: &Build, project: Option<&Project>) -> Result<Wi
         selector,
         model: model.to_owned(),
         how: args.how.clone(),
+        optional: false,
+        budget: Default::default(),
+        shared_memory: None,
+        idle: false,
     };
     let stem = Location::parse(model)?.stem();
     Ok(Wish {
@@ -68,8 +72,12 @@ fn from_file(args: &Build, project: &Project) -> Result<Vec<Wish>> {
             .hint(format!("Its targets are: {}.", join(labels, ", "))));
     }
     for wish in wishes.iter_mut().filter(|_| !typed.is_empty()) {
-        wish.ways.retain(|way| typed.iter().any(|typed| picks(typed, way)));
+        for way in &mut wish.ways {
+            way.idle = !typed.iter().any(|typed| picks(typed, way));
+        }
+        let mut is_first = true;
+        wish.ways.retain(|way| std::mem::take(&mut is_first) || !way.idle);
     }
-    wishes.retain(|wish| !wish.ways.is_empty());
+    wishes.retain(|wish| wish.ways.iter().any(|way| !way.idle));
     Ok(wishes)
 }

@@ -55,6 +55,8 @@ pub async fn run(
     let args = Build {
         model: Some(model),
         save: false,
+        locked: false,
+        dry_run: false,
         placement,
         collect,
         how: How { tuning, verify, ..How::default() },

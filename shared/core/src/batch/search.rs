@@ -39,7 +39,8 @@ impl Line {
     /// Through two points, each a batch and its bytes, if it rises.
     pub fn through((x1, y1): (u64, u64), (x2, y2): (u64, u64)) -> Option<Self> {
         let each = (y2 as f64 - y1 as f64) / (x2 as f64 - x1 as f64);
-        (each.is_finite() && each > 0.0).then(|| Self { fixed: y1 as f64 - each * x1 as f64, each })
+        (each.is_finite() && each > 0.0)
+            .then_some(Self { fixed: y1 as f64 - each * x1 as f64, each })
     }
 
     fn at(self, batch: u64) -> f64 {

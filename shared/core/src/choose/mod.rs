@@ -69,6 +69,12 @@ pub fn for_device(plans: &[Plan<'_>], device: &Target, what: &str) -> Result<usi
     })
 }
 
+/// The refusal of an imported plan that nobody asked for. `request` is how to ask.
+pub fn unverified(what: &str, target: &Target, request: &str) -> Problem {
+    Problem::new(Code::NotFound, format!("the plan of {what} for {target} was imported, and no agent has run it"))
+        .hint(format!("Add {request} to take it as it is, or import it again once an agent there has `allow_imports = true`."))
+}
+
 fn near_misses(plans: &[Plan<'_>], host: &[Target], place: &str) -> String {
     let miss = |plan: &Plan<'_>| {
         let fewest = host.iter().map(|device| plan.obstacles(device)).min_by_key(Vec::len);

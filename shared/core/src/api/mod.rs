@@ -1,16 +1,19 @@
 //! The bodies of the HTTP API. The CLI's `--json` prints the same types.
 
+mod tags;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::tags::*;
 use crate::batch::BatchSearch;
 use crate::check::Check;
 use crate::diagnosis::Diagnosis;
 use crate::file::Blob;
 use crate::fleet::{BuilderId, Slot};
-use crate::id::{AgentId, JobId};
+use crate::id::{AgentId, JobId, Serial};
 use crate::job::{Attempt, Priority, Progress, Status};
 use crate::name::{Name, Tag};
 use crate::recipe::RecipeInfo;
@@ -69,6 +72,16 @@ pub struct Submission {
     /// Whether it is an experiment, which moves no tag.
     #[serde(default)]
     pub trial: bool,
+    /// Targets that do not hold up the tag. Each joins it when it has succeeded.
+    #[serde(default)]
+    pub optional: Vec<TargetId>,
+    /// What its plans have in common, if not `spec`. A tag's plans add up while this stays the same.
+    pub set: Option<Digest>,
+    /// The `order` of an earlier look-up, if the request is to count as made then.
+    pub order: Option<Serial>,
+    /// For an imported plan: its model's metadata.
+    #[serde(default)]
+    pub metadata: BTreeMap<String, String>,
 }
 
 /// What one of a request's targets gets in place of its `spec`, `check` and `rebuild`.
@@ -83,6 +96,31 @@ pub struct Variation {
 }
 
 impl Submission {
+    pub fn new<'a>(
+        name: Name,
+        tag: Tag,
+        spec: Spec,
+        targets: impl IntoIterator<Item = &'a Target>,
+    ) -> Self {
+        Self {
+            name,
+            tag,
+            spec,
+            targets: targets.into_iter().map(Selector::from).collect(),
+            check: None,
+            check_ahead_of_time: false,
+            rebuild: false,
+            priority: Priority::default(),
+            time_limit_seconds: None,
+            variations: Vec::new(),
+            trial: false,
+            optional: Vec::new(),
+            set: None,
+            order: None,
+            metadata: BTreeMap::new(),
+        }
+    }
+
     pub fn spec_for(&self, target: &Target) -> &Spec {
         self.variation(target).map_or(&self.spec, |variation| &variation.spec)
     }
@@ -109,6 +147,8 @@ pub struct Lookup {
     /// The targets whose plan is not stored, or lacks the check.
     pub missing: Vec<Target>,
     pub targets: Vec<Prospect>,
+    /// This moment, in the order of requests.
+    pub order: Serial,
 }
 
 /// What a request would meet on one target.
@@ -160,6 +200,9 @@ pub struct Build {
     pub cached: bool,
     /// Whether this request joined a job that an equal one had started.
     pub shared: bool,
+    /// Whether its request's tag moves without it.
+    #[serde(default)]
+    pub optional: bool,
     pub target: Target,
     pub plan: Option<PlanFile>,
     pub manifest: Option<Digest>,

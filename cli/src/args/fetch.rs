@@ -1,0 +1,66 @@
+//! The flags of `fetch` and `bundle`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use trtfarm_core::name::{DeviceName, Reference};
+use trtfarm_core::selector::Selector;
+use trtfarm_core::size;
+
+use super::Tagged;
+use crate::deliver::layout::Layout;
+
+#[derive(Args)]
+pub struct Fetch {
+    /// NAME[:TAG], or sha256:DIGEST of the plan
+    #[arg(required_unless_present_any = ["locked", "bundle"])]
+    pub plan: Option<Reference>,
+    /// Must match exactly one plan; repeatable for Triton [default: this host's target]
+    #[arg(long, short)]
+    pub target: Vec<Selector>,
+    /// The file to write; for triton, deepstream and ort, the folder [default: in TRTFARM_HOME/plans]
+    #[arg(long, short, value_name = "PATH")]
+    pub out: Option<PathBuf>,
+    /// What is to read the plan
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub layout: Layout,
+    /// Fetch what trtfarm.lock pins: for NAME, or for every model, into a folder
+    #[arg(long)]
+    pub locked: bool,
+    /// Fetch from this file, which `trtfarm bundle` wrote, and not from a farm
+    #[arg(long, value_name = "FILE")]
+    pub bundle: Option<PathBuf>,
+    /// A shell command to run on new files. If it fails, the old ones come back
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// A shell command to run once new files are in place and checked
+    #[arg(long, value_name = "CMD")]
+    pub on_change: Option<String>,
+    /// The most to download in a second, such as 500KiB. A bare number is MiB
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    pub limit_rate: Option<u64>,
+    /// How much of the chunk cache to keep afterwards
+    #[arg(long, value_name = "SIZE", value_parser = size::parse, default_value = "1GiB", env = "TRTFARM_CACHE_SIZE")]
+    pub cache_size: u64,
+    /// Take an imported plan that no agent has run
+    #[arg(long)]
+    pub allow_imported: bool,
+    /// Take a revision older than the one that this host has, as from a restored farm
+    #[arg(long)]
+    pub force: bool,
+    /// What the farm calls this device [default: the host's name]
+    #[arg(long, value_name = "NAME", env = "TRTFARM_DEVICE")]
+    pub device: Option<DeviceName>,
+}
+
+#[derive(Args)]
+pub struct Bundle {
+    #[arg(value_name = "NAME[:TAG]")]
+    pub release: Tagged,
+    /// Only these targets' plans; repeatable [default: all]
+    #[arg(long, short)]
+    pub target: Vec<Selector>,
+    /// The file to write
+    #[arg(long, short, value_name = "FILE")]
+    pub out: PathBuf,
+}

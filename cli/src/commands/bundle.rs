@@ -1,0 +1,54 @@
+//! `trtfarm bundle`.
+
+use serde_json::json;
+use trtfarm_core::record::Manifest;
+use trtfarm_core::text::join;
+use trtfarm_core::{Code, Problem, Result, choose, size};
+
+use crate::args::{Bundle, Tagged};
+use crate::context::Context;
+use crate::deliver::{Origin, bundle};
+use crate::watch::PATIENCE;
+
+pub async fn run(context: &Context<'_>, args: &Bundle) -> Result<()> {
+    let (origin, Tagged { name, tag }) =
+        (Origin::farm(context, context.farm().await?), &args.release);
+    let release = origin.client.release(&args.release.reference()).await?;
+    let verified = origin.verify(context, &release, &args.release.reference())?;
+    let mut manifests: Vec<&Manifest> = verified.plans.iter().map(|plan| &plan.manifest).collect();
+
+    let selectors = context.selectors(&args.target)?;
+    let all: Vec<_> = manifests.iter().map(|manifest| &manifest.target).collect();
+    for selector in &selectors {
+        if let Err(miss @ Problem { code: Code::NotFound, .. }) =
+            choose::by_selector(&all, selector, &args.release.to_string())
+        {
+            return Err(miss);
+        }
+    }
+    manifests.retain(|it| {
+        selectors.is_empty() || selectors.iter().any(|selector| selector.matches(&it.target))
+    });
+
+    let (path, keys) = (args.out.display().to_string(), release.keys.clone());
+    let meter = context.ui.meter(&path);
+    let count = |bytes| meter.count("writing", bytes, None);
+    let client = origin.client.with_patience(PATIENCE);
+    let bytes = bundle::write(&client, (name, tag), release, &manifests, &args.out, &count).await?;
+    drop(meter);
+
+    let targets: Vec<_> = manifests.iter().map(|manifest| &manifest.target).collect();
+    context.ui.say(&format!(
+        "{} for {} takes {}",
+        args.release,
+        join(&targets, ", "),
+        size::show(bytes)
+    ));
+    context
+        .ui
+        .say(&format!("On the device: trtfarm fetch --bundle FILE --key {}", join(&keys, ",")));
+    let keys: Vec<String> = keys.iter().map(ToString::to_string).collect();
+    let result = json!({"path": path, "size": bytes, "name": name, "tag": tag, "revision": verified.revision, "targets": targets, "keys": keys});
+    context.ui.result(&result, || format!("{path}\n"));
+    Ok(())
+}

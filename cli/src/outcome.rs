@@ -1,0 +1,97 @@
+//! How a command's builds ended, and how that is shown.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use trtfarm_core::api::Build;
+use trtfarm_core::job::Status;
+use trtfarm_core::{Problem, size};
+
+use crate::project::budget::Finding;
+use crate::ui::{Ui, grid, report};
+use crate::watch;
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub builds: Vec<Build>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    /// Why the command ended early, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Problem>,
+    #[serde(skip)]
+    pub is_project: bool,
+}
+
+impl From<Vec<Build>> for Outcome {
+    fn from(builds: Vec<Build>) -> Self {
+        Self { builds, findings: Vec::new(), error: None, is_project: false }
+    }
+}
+
+impl Outcome {
+    pub fn is_success(&self) -> bool {
+        self.error.is_none()
+            && self.builds.iter().all(|build| build.optional || build.status == Status::Succeeded)
+            && self.findings.iter().all(|finding| finding.optional)
+    }
+
+    /// A build's state in a word or two.
+    pub fn verdict(&self, build: &Build) -> String {
+        match self.findings.iter().find(|finding| finding.is_on(build)) {
+            Some(finding) if finding.check == "lock" => "not as locked".into(),
+            Some(_) => "over budget".into(),
+            None if build.cached => "cached".into(),
+            None => build.status.to_string(),
+        }
+    }
+
+    /// A row for each model and a column for each target, under their headings.
+    pub fn matrix(&self) -> Vec<Vec<String>> {
+        let targets: BTreeMap<_, _> =
+            self.builds.iter().map(|it| (it.target.id(), &it.target)).collect();
+        let cell = |build: &Build| match (&build.plan, &build.diagnosis) {
+            (Some(plan), _) => format!("{}, {}", self.verdict(build), size::show(plan.file.size)),
+            (_, Some(diagnosis)) => format!("failed: {}", diagnosis.cause),
+            _ => self.verdict(build),
+        };
+        let mut rows = vec![Vec::from_iter(
+            ["MODEL".to_owned()].into_iter().chain(targets.values().map(ToString::to_string)),
+        )];
+        for builds in self.builds.chunk_by(|a, b| a.name == b.name) {
+            let cells = targets.keys().map(|id| {
+                report::or_dash(builds.iter().find(|it| it.target.id() == *id).map(cell))
+            });
+            rows.push([builds[0].name.to_string()].into_iter().chain(cells).collect());
+        }
+        rows
+    }
+
+    pub fn show(&self, ui: &Ui) {
+        for build in &self.builds {
+            report::failure(ui, build);
+            if let Some(why) = watch::why_queued(build).filter(|_| build.optional) {
+                ui.warn(&format!(
+                    "{} for {} is optional, and was left {why}",
+                    build.name, build.target
+                ));
+            }
+        }
+        for Finding { message, optional, .. } in &self.findings {
+            if *optional { ui.warn(message) } else { ui.error(message) }
+        }
+        if self.findings.iter().any(|it| it.check == "lock" && !it.optional) {
+            ui.hint(
+                "No tag moved. Run `trtfarm build` without --locked, and commit the lock file.",
+            );
+        } else if self.findings.iter().any(|it| !it.optional) {
+            ui.hint(
+                "Their tags did not move. `trtfarm estimate` shows what takes a model's memory.",
+            );
+        }
+        ui.result(self, || match self.is_project {
+            true => grid(&self.matrix()) + &report::notes(&self.builds),
+            false => report::builds(&self.builds),
+        });
+    }
+}

@@ -1,0 +1,115 @@
+//! Routes for moving tags, for their history and their devices, and for retiring targets.
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use serde::Deserialize;
+use trtfarm_core::api::{Builds, CheckIn, Devices, Fill, History, Keys, Newest, Revision, TagMove};
+use trtfarm_core::target::{Target, TargetId};
+use trtfarm_core::token::TokenRole::{Fetch, Submit};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Query, Reply};
+use super::plans::Tagged;
+use super::{Farm, Routes};
+use crate::service::access::Caller;
+
+const MAX_REVISIONS: u64 = 100;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_revisions, move_tag))
+        .routes(routes!(fill_tag))
+        .routes(routes!(list_devices, check_in))
+        .routes(routes!(list_keys))
+        .routes(routes!(retire_target))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Page {
+    /// The revision to start from, if not the newest.
+    from: Option<u64>,
+    /// 20 unless given; at most 100.
+    limit: Option<u64>,
+}
+
+/// List a tag's revisions, newest first
+#[utoipa::path(get, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/revisions", params(Tagged, Page), responses((status = 200, body = History)))]
+async fn list_revisions(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Tagged>,
+    Query(page): Query<Page>,
+) -> Reply<Json<History>> {
+    caller.allow(&[Submit, Fetch])?;
+    let limit = page.limit.unwrap_or(20).min(MAX_REVISIONS);
+    Ok(Json(farm.history(&at.name(), &at.tag, page.from, limit).await?))
+}
+
+/// Point a tag at another tag's plans, or roll it back
+#[utoipa::path(post, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/revisions", params(Tagged), request_body = TagMove, responses((status = 200, body = Revision)))]
+async fn move_tag(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Tagged>,
+    Body(asked): Body<TagMove>,
+) -> Reply<Json<Revision>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(farm.move_tag_by_hand(&at.name(), &at.tag, &asked).await?))
+}
+
+/// Build what a tag and its recent history lack for some targets, from the stored models
+#[utoipa::path(post, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/fills", params(Tagged), request_body = Fill, responses((status = 200, body = Builds)))]
+async fn fill_tag(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Tagged>,
+    Body(fill): Body<Fill>,
+) -> Reply<Json<Builds>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(Builds { builds: farm.fill(&caller, &at.name(), &at.tag, &fill).await? }))
+}
+
+/// List the revision of a tag that each device last fetched
+#[utoipa::path(get, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/devices", params(Tagged), responses((status = 200, body = Devices)))]
+async fn list_devices(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Tagged>,
+) -> Reply<Json<Devices>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(farm.devices(&at.name(), &at.tag).await?))
+}
+
+/// Say which revision of a tag a device has, and learn the newest
+#[utoipa::path(post, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/devices", params(Tagged), request_body = CheckIn, responses((status = 200, body = Newest)))]
+async fn check_in(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Tagged>,
+    Body(check_in): Body<CheckIn>,
+) -> Reply<Json<Newest>> {
+    caller.allow(&[Submit, Fetch])?;
+    Ok(Json(farm.check_in(&at.name(), &at.tag, check_in).await?))
+}
+
+/// List the farm's public signing keys
+#[utoipa::path(get, path = "/v1/keys", responses((status = 200, body = Keys)))]
+async fn list_keys(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Keys>> {
+    caller.allow(&[Submit, Fetch])?;
+    Ok(Json(Keys { keys: farm.store.keys().await? }))
+}
+
+/// Retire a target, until an agent offers it again
+///
+/// Its queued jobs are cancelled, and its plans stay.
+#[utoipa::path(delete, path = "/v1/targets/{target}", params(("target" = TargetId, Path)), responses((status = 200, body = Target)))]
+async fn retire_target(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(target): Path<TargetId>,
+) -> Reply<Json<Target>> {
+    caller.allow(&[])?;
+    Ok(Json(farm.retire(&target).await?))
+}
