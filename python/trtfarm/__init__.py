@@ -1,5 +1,8 @@
 """trtfarm from Python."""
 
+from ._build import Build, BuildError, build
+from ._command import Error
 from ._export import ExportError, export
+from ._fetch import fetch
 
-__all__ = ["ExportError", "export"]
+__all__ = ["Build", "BuildError", "Error", "ExportError", "build", "export", "fetch"]
