@@ -90,7 +90,13 @@ impl Outcome {
             );
         }
         ui.result(self, || match self.is_project {
-            true => grid(&self.matrix()) + &report::notes(&self.builds),
+            true => {
+                let paths = self
+                    .builds
+                    .iter()
+                    .filter_map(|it| Some(format!("{}\n", it.plan.as_ref()?.path.as_ref()?)));
+                grid(&self.matrix()) + &report::notes(&self.builds) + &paths.collect::<String>()
+            }
             false => report::builds(&self.builds),
         });
     }

@@ -32,7 +32,7 @@ class BuildError(Error):
 
 def build(
     model: Optional[StrPath] = None,
-    target: Union[None, str, Sequence[str]] = None,
+    target: Union[str, Sequence[str], None] = None,
     *,
     shapes: Optional[Mapping[str, Union[str, Sequence[Union[int, str]]]]] = None,
     dims: Optional[Mapping[str, Union[int, str]]] = None,

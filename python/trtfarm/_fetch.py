@@ -10,7 +10,7 @@ def fetch(
     plan: Optional[str] = None,
     out: Optional[StrPath] = None,
     *,
-    target: Union[None, str, Sequence[str]] = None,
+    target: Union[str, Sequence[str], None] = None,
     layout: Optional[str] = None,
     locked: bool = False,
     url: Optional[str] = None,

@@ -64,7 +64,9 @@ pub struct Way {
     pub budget: Budget,
     /// What all the models on one of its targets may take together, in bytes.
     pub shared_memory: Option<u64>,
-    /// Whether it is left out of this build, and kept only to say which release that adds to.
+    /// Whether its model and options are those by which the whole release is known.
+    pub is_base: bool,
+    /// Whether it is left out of this build, and kept only because it is the base.
     pub idle: bool,
 }
 
@@ -173,7 +175,7 @@ impl Project {
     }
 
     fn ways(&self, settings: &Settings) -> Result<Vec<Way>> {
-        let (mut labels, on) = (self.labels(settings), || settings.on.iter().flatten());
+        let (labels, on) = (self.labels(settings), || settings.on.iter().flatten());
         if labels.is_empty() {
             return Err(Problem::input("it has no targets")
                 .hint("Name some in [targets], such as desktop = \"rtx-sm86\"."));
@@ -192,8 +194,8 @@ impl Project {
                 .hint("Those belong to the model."));
             }
         }
-        // The first way says which release a build belongs to, so it is best the model's own.
-        labels.sort_by_key(|label| on().any(|(other, _)| is_same(other, label)));
+        let is_plain = |label: &&String| !on().any(|(other, _)| is_same(other, label));
+        let base = labels.iter().find(is_plain).unwrap_or(&labels[0]);
         let way = |label: &String| {
             let own = on().find(|(other, _)| is_same(other, label));
             let settings = own.map_or(Ok(settings.clone()), |(_, own)| settings.overlaid(own))?;
@@ -215,6 +217,7 @@ impl Project {
                 shared_memory: alias
                     .and_then(|it| it.memory.clone())
                     .map(|Text(Size(bytes))| bytes),
+                is_base: label == base,
                 idle: false,
             })
         };

@@ -22,7 +22,7 @@ pub struct Part<'a> {
     pub targets: Vec<Target>,
 }
 
-/// Submits all of a model's parts as one request, whose plans count as those of the first. If a
+/// Submits all of a model's parts as one request, whose plans count as those of its base. If a
 /// search finds no batch, the tag stays, and that search's own last build is the answer. `trials` is
 /// given the id of each trial's job.
 ///
@@ -71,7 +71,7 @@ pub async fn place(
         let mut request = Submission {
             trial: trial || holds,
             optional,
-            ..sender.merge(&model.parts[0].order.spec, &staged)
+            ..sender.merge(&model.parts[model.base].order.spec, &staged)
         };
         if holds && !trial {
             request.order = Some(sender.client.look_up(&request).await?.order);

@@ -30,8 +30,9 @@ pub struct Ready<'a> {
 
 pub struct Model<'a> {
     pub name: &'a Name,
-    /// For the tag, all of their plans count as those of the first.
     pub parts: Vec<Part<'a>>,
+    /// For the tag, all of their plans count as those of this one.
+    pub base: usize,
     /// What each way's selector came to.
     pub ways: Vec<(&'a Way, Vec<Target>)>,
 }
@@ -183,7 +184,9 @@ async fn model<'a>(
         let order = meter.ticking(draft.complete(context, &first.how, &targets)).await?;
         parts.push(Part { how: &first.how, order, targets });
     }
-    Ok(Model { name: &wish.name, parts, ways })
+    let base =
+        distinct(wish).position(|it| wish.ways.iter().any(|way| way.is_base && is_alike(way, it)));
+    Ok(Model { name: &wish.name, parts, base: base.unwrap_or(0), ways })
 }
 
 fn check_destination(collect: &args::Collect, targets: &[Target]) -> Result<()> {

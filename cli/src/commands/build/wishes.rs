@@ -37,6 +37,7 @@ fn from_flags(model: &str, args: &Build, project: Option<&Project>) -> Result<Wi
         optional: false,
         budget: Default::default(),
         shared_memory: None,
+        is_base: true,
         idle: false,
     };
     let stem = Location::parse(model)?.stem();
@@ -75,8 +76,7 @@ fn from_file(args: &Build, project: &Project) -> Result<Vec<Wish>> {
         for way in &mut wish.ways {
             way.idle = !typed.iter().any(|typed| picks(typed, way));
         }
-        let mut is_first = true;
-        wish.ways.retain(|way| std::mem::take(&mut is_first) || !way.idle);
+        wish.ways.retain(|way| way.is_base || !way.idle);
     }
     wishes.retain(|wish| wish.ways.iter().any(|way| !way.idle));
     Ok(wishes)
