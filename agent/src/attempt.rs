@@ -7,12 +7,12 @@ use tokio::time::Instant;
 use trtfarm_client::Client;
 use trtfarm_core::api::{Assignment, Report};
 use trtfarm_core::diagnosis::{Cause, Diagnosis};
-use trtfarm_core::precision::Precision;
 use trtfarm_core::spec::{Role, Spec};
 use trtfarm_core::{Code, Context, Problem, Result};
 
 use crate::builder::{Job, source_path};
 use crate::cache::Cache;
+use crate::health::{self, Blame};
 use crate::host::wait_for_room;
 use crate::journal::Journal;
 use crate::pipeline::Pipeline;
@@ -64,17 +64,32 @@ impl Attempt<'_> {
     pub async fn run(&self, client: &Client) -> Result<&'static str> {
         let client = client.with_ticket(&self.assignment.ticket).with_patience(PATIENCE);
         let journal = Journal::default();
-        let result = tokio::select! {
-            result = self.build(&client, &journal) => result,
+        let work = async {
+            let result = self.build(&client, &journal).await;
+            (self.blame(result.as_ref().err(), &journal).await, result)
+        };
+        let (blame, result) = tokio::select! {
+            done = work => done,
             stopped = self.keep_in_touch(&client, &journal) => return stopped.map(|()| "ended elsewhere"),
         };
-        let (report, word) = match result {
-            Ok(report) => (report, "built"),
-            Err(Setback::Failed(diagnosis)) => {
-                journal.note(format_args!("failed ({}): {}", diagnosis.cause, diagnosis.summary));
-                (Report::Failed { diagnosis: *diagnosis, tries: journal.tries() }, "failed")
+        let (report, word) = match (result, blame) {
+            (Ok(report), _) => (report, "built"),
+            (Err(_), Blame::Host(why)) => {
+                journal.note(format_args!("this agent is out of service: {why}"));
+                (Report::Abandoned { why }, "handed back")
             }
-            Err(Setback::Trouble(problem)) => {
+            (Err(Setback::Failed(diagnosis)), blame) => {
+                journal.note(format_args!("failed ({}): {}", diagnosis.cause, diagnosis.summary));
+                (
+                    Report::Failed {
+                        diagnosis: *diagnosis,
+                        tries: journal.tries(),
+                        is_suspect: matches!(blame, Blame::Doubtful),
+                    },
+                    "failed",
+                )
+            }
+            (Err(Setback::Trouble(problem)), _) => {
                 tracing::warn!(job = %self.assignment.job, "{problem}");
                 journal.note(format_args!("gave up: {problem}"));
                 (Report::Abandoned { why: problem.to_string() }, "given up")
@@ -86,6 +101,20 @@ impl Attempt<'_> {
             journal.acknowledge();
         }
         client.report(&report).await.map(|()| word)
+    }
+
+    async fn blame(&self, setback: Option<&Setback>, journal: &Journal) -> Blame {
+        let Some(setback) =
+            setback.filter(|it| self.settings.checks_itself && health::may_be_host(it))
+        else {
+            self.station.health().worked();
+            return Blame::Job;
+        };
+        journal.phase("checking this agent");
+        let target = self.assignment.target.id();
+        let symptom =
+            health::examine(self.station, target, &self.settings.config, self.scratch).await;
+        self.station.health().judge(target, setback, symptom)
     }
 
     /// Sends news as it comes, and a frame at each heartbeat, until told to stop.
@@ -147,18 +176,10 @@ impl Attempt<'_> {
             started: Instant::now(),
             memory_limit: config.memory_limit,
             lazy_loading: false,
+            sandbox: (&config.sandbox, folder.path()),
         };
         let model = spec.sources(Role::Model).map(source_path).collect::<String>();
-        let job = Job {
-            supervisor: &supervisor,
-            target,
-            spec: &spec,
-            folder: folder.path(),
-            model: &model,
-            timing_caches: &[],
-            tactic_memory: None,
-            typed: Precision::Fp32,
-        };
+        let job = Job::new(&supervisor, target, &spec, folder.path(), &model);
 
         // The owner's commands come first, since they may be what frees the GPU.
         let after = hooks::before(config, &job).await?;

@@ -1,12 +1,13 @@
 //! Slots, with what it takes to build each of their targets.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use trtfarm_core::fleet::{Feature, Offer, Slot};
 use trtfarm_core::target::Target;
 
 use crate::Settings;
 use crate::builder::{self, Shared};
+use crate::health::Health;
 use crate::host::{self, Gpu, Host};
 use crate::toolchain::{Interface, Toolchain};
 
@@ -18,6 +19,7 @@ pub struct Station {
     pub work: tokio::sync::Mutex<()>,
     /// The bytes free on its GPU when it last had none.
     free_memory: Mutex<Option<u64>>,
+    health: Mutex<Health>,
 }
 
 /// An offer, and the builder behind it.
@@ -40,6 +42,7 @@ impl Station {
             gpu: gpu.cloned(),
             work: Default::default(),
             free_memory: Mutex::default(),
+            health: Mutex::default(),
             abilities: host
                 .toolchains
                 .iter()
@@ -47,6 +50,10 @@ impl Station {
                 .collect(),
         };
         gpus.chain(cpus).map(station).filter(|station| !station.abilities.is_empty()).collect()
+    }
+
+    pub fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn slot(&self) -> Slot {
@@ -57,6 +64,7 @@ impl Station {
         Slot {
             name: self.name.clone(),
             free_memory: *free_memory,
+            out_of_service: self.health().out_of_service.clone().map(|(why, _)| why),
             offers: self.abilities.iter().map(|ability| ability.offer.clone()).collect(),
         }
     }

@@ -1,5 +1,6 @@
 //! Runs a child to its end, within a time limit, keeping its log and measuring its memory.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use trtfarm_process::{Exit, Launch};
 use crate::builder::Job;
 use crate::host::{self, Gpu, Kind};
 use crate::journal::Journal;
+use crate::sandbox;
 use crate::script::{Event, EventFile};
 
 /// Longer lines are split.
@@ -64,6 +66,8 @@ pub struct Supervisor<'a> {
     pub memory_limit: Option<u64>,
     /// Whether CUDA is told to load kernels only when they are used.
     pub lazy_loading: bool,
+    /// The command that confines each child, if any, and the folder that it is confined to.
+    pub sandbox: (&'a [String], &'a Path),
 }
 
 /// A child that has ended.
@@ -95,7 +99,8 @@ impl Supervisor<'_> {
             launch.env("CUDA_MODULE_LOADING", "LAZY");
         }
         let mut gauge = self.gpu.map(host::MemoryGauge::new);
-        let mut child = launch.spawn(Stdio::piped())?;
+        let (command, folder) = self.sandbox;
+        let mut child = launch.confine(&sandbox::words(command, folder)).spawn(Stdio::piped())?;
         let mut reader = Reader::default();
         let mut log =
             Box::pin(futures::future::maybe_done(each_line(child.output.take(), |line| {
@@ -134,6 +139,9 @@ impl Supervisor<'_> {
         child.kill().await;
         let _ = tokio::time::timeout(DRAIN_TIME, log).await;
         self.journal.memory(None);
+        if !command.is_empty() {
+            sandbox::tidy(folder, folder);
+        }
         // A host that shuts down signals every process, and that is no fault of the job's.
         if let Ok(exit @ (Exit::Signal(SIGTERM) | Exit::Lost)) = &end {
             return Err(Problem::environment(format!("a child process {exit}")));

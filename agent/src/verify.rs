@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use trtfarm_core::check::Check;
 use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::file::RelativePath;
 use trtfarm_core::record::{Level, Measurement};
 use trtfarm_core::shape::{Profile, Tensor};
 use trtfarm_core::text::join;
@@ -206,6 +207,7 @@ fn write_run(
 }
 
 fn read(job: &Path, file: &TensorFile) -> Result<Array> {
-    let bytes = fs::read(job.join(&file.path)).context("could not read a plan's output")?;
+    let bytes = fs::read(job.join(file.path.parse::<RelativePath>()?.as_str()))
+        .context("could not read a plan's output")?;
     Array::new(&file.name, Dtype::parse(&file.dtype)?, file.shape.clone(), bytes)
 }

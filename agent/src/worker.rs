@@ -4,15 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use trtfarm_client::Client;
-use trtfarm_core::Result;
 use trtfarm_core::api::Claim;
 use trtfarm_core::fleet::AgentInfo;
+use trtfarm_core::{Result, time};
 
 use crate::attempt::Attempt;
 use crate::cache::Cache;
 use crate::config::Config;
+use crate::health;
 use crate::host::Host;
 use crate::station::Station;
 use crate::workplace::Workplace;
@@ -31,6 +33,12 @@ pub struct Settings {
     pub config: Config,
     /// An interpreter that has ONNX Runtime, for converting models to FP16.
     pub converter: Option<PathBuf>,
+    /// Whether it takes itself out of service when it is broken. A local build has no other agent.
+    pub checks_itself: bool,
+    /// What the farm is to show of this host.
+    pub warnings: Vec<String>,
+    /// How long it may have nothing to do before it leaves.
+    pub idle_limit: Option<Duration>,
 }
 
 /// The two ways to stop an agent.
@@ -48,6 +56,8 @@ pub struct Agent {
     stations: Vec<Station>,
     workplace: Workplace,
     cache: Cache,
+    /// Rings as each job ends.
+    worked: Notify,
 }
 
 impl Agent {
@@ -56,7 +66,7 @@ impl Agent {
         let workplace = Workplace::take(&settings.root)?;
         let cache =
             Cache::new(workplace.scratch.with_file_name("cache"), settings.config.cache_size);
-        Ok(Self { client, settings, stations, workplace, cache })
+        Ok(Self { client, settings, stations, workplace, cache, worked: Notify::new() })
     }
 
     /// Tells the farm what this agent offers, waiting for it as long as it is unavailable. Returns
@@ -66,6 +76,7 @@ impl Agent {
             name: self.settings.name.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             slots: self.stations.iter().map(Station::slot).collect(),
+            warnings: self.settings.warnings.clone(),
         };
         let welcome = persist(|| self.client.greet(&self.workplace.id, &info), true).await?;
         Ok(Duration::from_millis(welcome.heartbeat_ms))
@@ -83,10 +94,55 @@ impl Agent {
         let result = tokio::select! {
             result = slots => result.map(drop),
             result = heartbeat => result,
+            never = self.drain_when_idle(&stop.drain) => never,
             () = stop.now.cancelled() => Ok(()),
         };
         let _ = tokio::time::timeout(GOODBYE_TIME, self.client.leave(&self.workplace.id)).await;
         result
+    }
+
+    async fn drain_when_idle<T>(&self, drain: &CancellationToken) -> T {
+        while let Some(limit) = self.settings.idle_limit.filter(|_| !drain.is_cancelled()) {
+            let worked = self.worked.notified();
+            tokio::select! {
+                () = worked => {}
+                () = tokio::time::sleep(limit) => {
+                    if self.stations.iter().all(|station| station.work.try_lock().is_ok()) {
+                        tracing::info!("idle for {}", time::span(limit));
+                        drain.cancel();
+                    }
+                }
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Returns once the station is fit for a job. One in doubt lets the others have first pick.
+    async fn recover(&self, station: &Station) -> Result<()> {
+        let mut was_out = false;
+        while station.health().is_in_doubt() {
+            let (out, rest) = {
+                let mut health = station.health();
+                (health.out_of_service.clone(), health.rest())
+            };
+            if let Some((why, _)) = out.as_ref().filter(|_| !std::mem::replace(&mut was_out, true))
+            {
+                tracing::error!("{} is out of service until this clears: {why}", station.name);
+                self.join().await?;
+            }
+            tokio::time::sleep(rest).await;
+            let Some((_, target)) = out else { break };
+            let symptom =
+                health::examine(station, &target, &self.settings.config, &self.workplace.scratch)
+                    .await;
+            let is_well = symptom.is_none();
+            station.health().out_of_service = symptom.map(|symptom| (symptom.why, target));
+            if is_well {
+                tracing::info!("{} is back in service", station.name);
+                return self.join().await.map(drop);
+            }
+        }
+        Ok(())
     }
 
     async fn serve(&self, station: &Station, drain: &CancellationToken) -> Result<()> {
@@ -99,7 +155,7 @@ impl Agent {
             drain.run_until_cancelled(persist(|| self.client.claim(&claim), false)).await
         {
             let Some(assignment) = answer? else { continue };
-            let (job, _busy) = (&assignment.job, station.work.lock().await);
+            let (job, busy) = (&assignment.job, station.work.lock().await);
             tracing::info!(%job, "building for {} on {}", assignment.target, station.name);
             let attempt = Attempt {
                 assignment: &assignment,
@@ -112,6 +168,9 @@ impl Agent {
                 Ok(word) => tracing::info!(%job, "{word}"),
                 Err(problem) => tracing::warn!(%job, "could not deliver the result: {problem}"),
             }
+            drop(busy);
+            self.worked.notify_waiters();
+            drain.run_until_cancelled(self.recover(station)).await.transpose()?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What every command starts from: the home folder, the host, and a farm, near or far.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -99,9 +99,16 @@ impl<'a> Context<'a> {
     pub async fn farm(&self) -> Result<Client> {
         if let Some(url) = &self.global.url {
             let token = self.global.token.as_deref().map(str::parse).transpose()?;
-            return Ok(Client::new(Arc::new(Http::new(url)?), token));
+            return Ok(Client::new(
+                Arc::new(Http::new(
+                    url,
+                    self.global.ca_cert.as_deref().filter(|it| !it.is_empty()).map(Path::new),
+                )?),
+                token,
+            ));
         }
         let store = Store::new(backend::directory(&self.home.join("store"))?);
+        store.check_format().await?;
         let signer = secrets::signing_key(&self.home.join("signing.key"))?;
         let settings =
             Settings { lease: Duration::from_secs(8), local: true, add_signing_key: true };

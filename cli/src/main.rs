@@ -16,6 +16,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
+use trtfarm_core::token::redact;
 use trtfarm_core::{Code, Problem};
 
 use crate::args::Cli;
@@ -30,9 +31,14 @@ fn exit_code(problem: &Problem) -> ExitCode {
         | Code::BadShapes
         | Code::Unsupported
         | Code::TooLarge
+        | Code::MissingFile
         | Code::Ambiguous => 2,
         Code::NotFound | Code::NoSuchTarget => 3,
-        Code::Unauthorized | Code::Forbidden | Code::Unavailable | Code::TimedOut => 4,
+        Code::QueueFull
+        | Code::Unauthorized
+        | Code::Forbidden
+        | Code::Unavailable
+        | Code::TimedOut => 4,
         Code::Interrupted => 130,
     })
 }
@@ -79,6 +85,12 @@ fn main() -> ExitCode {
         }
     };
     result.unwrap_or_else(|problem| {
+        // A token that was typed in the wrong place comes back in the error about that place.
+        let problem = Problem {
+            message: redact(&problem.message),
+            hint: problem.hint.as_deref().map(redact),
+            ..problem
+        };
         ui.problem(&problem);
         ci::annotate_problem(&ui, &problem);
         exit_code(&problem)

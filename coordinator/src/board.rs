@@ -10,7 +10,7 @@ use trtfarm_core::id::{AgentId, JobId};
 use trtfarm_core::job::{Event, Job};
 use trtfarm_core::record::JobRecord;
 use trtfarm_core::target::TargetId;
-use trtfarm_core::{Result, wire};
+use trtfarm_core::{Result, Timestamp, wire};
 
 use crate::bus::Bus;
 use crate::mirror::{agent_key, job_key};
@@ -76,19 +76,41 @@ impl Board {
         self.change(&job_key(target, id), decide).await
     }
 
+    /// Renews a lease as [`Self::apply`] would, and returns how much the job has logged with `bytes`
+    /// more. That counts an attempt that has lost the lease too.
+    pub async fn renew(&self, record: &JobRecord, event: &Event, bytes: u64) -> Result<u64> {
+        let decide = |job: Option<Job>| {
+            let next = job
+                .and_then(|job| job.after(event, now(), self.lease).or((bytes > 0).then_some(job)));
+            next.map_or(Change::Keep, |job| {
+                Change::Set(Job { log_bytes: job.log_bytes + bytes, ..job })
+            })
+        };
+        Ok(self
+            .change(&job_key(record.target.id(), &record.id), decide)
+            .await?
+            .map_or(0, |job| job.log_bytes))
+    }
+
     pub async fn job(&self, record: &JobRecord) -> Result<Option<Job>> {
         let (bytes, _) = self.bus.read(&job_key(record.target.id(), &record.id)).await?;
         bytes.as_deref().map(wire::unseal).transpose()
     }
 
-    pub async fn remove(&self, record: &JobRecord) -> Result<()> {
-        self.change::<Job>(&job_key(record.target.id(), &record.id), |_| Change::Delete)
-            .await
-            .map(drop)
+    pub async fn remove(&self, target: &TargetId, id: &JobId) -> Result<()> {
+        self.change::<Job>(&job_key(target, id), |_| Change::Delete).await.map(drop)
     }
 
     pub async fn set_presence(&self, presence: &Presence) -> Result<()> {
         self.change(&agent_key(&presence.id), |_| Change::Set(presence.clone())).await.map(drop)
+    }
+
+    /// Forgets an agent, unless it has been heard since `seen`.
+    pub async fn forget_agent(&self, agent: &AgentId, seen: Timestamp) -> Result<()> {
+        let decide = |it: Option<Presence>| {
+            if it.is_some_and(|it| it.last_seen <= seen) { Change::Delete } else { Change::Keep }
+        };
+        self.change(&agent_key(agent), decide).await.map(drop)
     }
 
     pub async fn set_offline(&self, agent: &AgentId) -> Result<()> {

@@ -3,24 +3,26 @@
 //! It may lag. Every change starts from a fresh read and ends in a compare-and-swap, so a stale
 //! mirror costs a retry and never a wrong result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures::future::select_all;
 use tokio::sync::watch;
 use trtfarm_core::fleet::Presence;
 use trtfarm_core::id::{AgentId, JobId};
 use trtfarm_core::job::Job;
+use trtfarm_core::queue::Queue;
 use trtfarm_core::target::TargetId;
 use trtfarm_core::wire;
 
-fn target_prefix(target: &TargetId) -> String {
-    // A dot would start a new token of the NATS subject.
-    format!("job.{}.", target.as_str().replace('.', "_"))
-}
+/// Targets share this many bells, so that a change wakes few of those who wait.
+const BELLS: usize = 1024;
 
 pub fn job_key(target: &TargetId, job: &JobId) -> String {
-    format!("{}{job}", target_prefix(target))
+    // A dot would start a new token of the NATS subject.
+    format!("job.{}.{job}", target.as_str().replace('.', "_"))
 }
 
 pub fn agent_key(agent: &AgentId) -> String {
@@ -29,47 +31,65 @@ pub fn agent_key(agent: &AgentId) -> String {
 
 #[derive(Default)]
 pub struct Contents {
-    jobs: BTreeMap<String, Job>,
-    agents: BTreeMap<String, Presence>,
+    pub queue: Queue,
+    agents: BTreeMap<AgentId, Presence>,
+    by_target: HashMap<TargetId, BTreeSet<AgentId>>,
+    /// Counts the times that an agent came, or changed its offers.
+    pub arrivals: u64,
 }
 
 impl Contents {
-    /// Takes in one entry of the bucket; `None` is a deletion.
-    pub fn apply(&mut self, key: &str, value: Option<&[u8]>) {
-        fn set<T: serde::de::DeserializeOwned>(
-            map: &mut BTreeMap<String, T>,
-            key: &str,
-            value: Option<&[u8]>,
-        ) {
-            match value.map(wire::unseal) {
-                Some(Ok(value)) => drop(map.insert(key.to_owned(), value)),
-                Some(Err(problem)) => tracing::warn!("passing over {key}: {problem}"),
-                None => drop(map.remove(key)),
+    /// Takes in one entry of the bucket; `None` is a deletion. Returns the target whose jobs changed.
+    pub fn apply(&mut self, key: &str, value: Option<&[u8]>) -> Option<TargetId> {
+        fn read<T: serde::de::DeserializeOwned>(key: &str, value: &[u8]) -> Option<T> {
+            wire::unseal(value)
+                .inspect_err(|problem| tracing::warn!("passing over {key}: {problem}"))
+                .ok()
+        }
+        match (key.split('.').next()?, key.rsplit('.').next()?, value) {
+            ("job", id, None) => self.queue.remove(&id.parse().ok()?).map(|job| job.target),
+            ("job", _, Some(value)) => {
+                let job: Job = read(key, value)?;
+                let target = job.target.clone();
+                self.queue.set(job);
+                Some(target)
+            }
+            ("agent", id, value) => {
+                self.set_agent(id.parse().ok()?, value.and_then(|value| read(key, value)));
+                None
+            }
+            _ => None,
+        }
+    }
+
+    fn set_agent(&mut self, id: AgentId, new: Option<Presence>) {
+        let old = self.agents.remove(&id);
+        let same = old
+            .as_ref()
+            .zip(new.as_ref())
+            .filter(|(old, new)| old.info.offers().eq(new.info.offers()));
+        if same.is_none_or(|(old, new)| !old.is_online(new.last_seen)) {
+            self.arrivals += 1;
+            for offer in old.iter().flat_map(|old| old.info.offers()) {
+                self.by_target.get_mut(offer.target.id()).map(|agents| agents.remove(&id));
+            }
+            for offer in new.iter().flat_map(|new| new.info.offers()) {
+                self.by_target.entry(offer.target.id().clone()).or_default().insert(id.clone());
             }
         }
-        match key.split_once('.') {
-            Some(("job", _)) => set(&mut self.jobs, key, value),
-            Some(("agent", _)) => set(&mut self.agents, key, value),
-            _ => {}
-        }
+        self.agents.extend(new.map(|new| (id, new)));
     }
 
-    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
-        self.jobs.values()
-    }
-
-    pub fn jobs_for(&self, target: &TargetId) -> impl Iterator<Item = &Job> + use<'_> {
-        let prefix = target_prefix(target);
-        let from = self.jobs.range(prefix.clone()..);
-        from.take_while(move |(key, _)| key.starts_with(&prefix)).map(|(_, job)| job)
-    }
-
-    pub fn job(&self, target: &TargetId, id: &JobId) -> Option<&Job> {
-        self.jobs.get(&job_key(target, id))
+    pub fn agent(&self, id: &AgentId) -> Option<&Presence> {
+        self.agents.get(id)
     }
 
     pub fn agents(&self) -> impl Iterator<Item = &Presence> {
         self.agents.values()
+    }
+
+    pub fn agents_for(&self, target: &TargetId) -> impl Iterator<Item = &Presence> + use<'_> {
+        self.by_target.get(target).into_iter().flatten().map(|id| &self.agents[id])
     }
 }
 
@@ -81,10 +101,29 @@ pub struct Position {
     pub revision: u64,
 }
 
-#[derive(Default)]
 pub struct Mirror {
     contents: Mutex<Contents>,
     position: watch::Sender<Position>,
+    bells: Vec<watch::Sender<()>>,
+}
+
+impl Default for Mirror {
+    fn default() -> Self {
+        let bells = std::iter::repeat_with(watch::Sender::default).take(BELLS).collect();
+        Self { contents: Mutex::default(), position: watch::Sender::default(), bells }
+    }
+}
+
+/// Hears of changes to some targets' jobs, and now and then to others'.
+pub struct Changes(Vec<watch::Receiver<()>>);
+
+impl Changes {
+    pub async fn next(&mut self) {
+        if self.0.is_empty() {
+            return std::future::pending().await;
+        }
+        let _ = select_all(self.0.iter_mut().map(|bell| Box::pin(bell.changed()))).await;
+    }
 }
 
 impl Mirror {
@@ -92,19 +131,37 @@ impl Mirror {
         self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn apply(&self, key: &str, value: Option<&[u8]>, revision: u64) {
-        self.contents().apply(key, value);
-        self.position.send_modify(|position| position.revision = revision);
+    fn bell(&self, target: &TargetId) -> &watch::Sender<()> {
+        let mut hasher = DefaultHasher::new();
+        target.hash(&mut hasher);
+        &self.bells[hasher.finish() as usize % BELLS]
     }
 
-    pub fn replace(&self, contents: Contents, revision: u64) {
-        *self.contents() = contents;
+    pub fn apply(&self, key: &str, value: Option<&[u8]>, revision: u64) {
+        let changed = self.contents().apply(key, value);
+        self.position.send_modify(|position| position.revision = revision);
+        if let Some(target) = changed {
+            self.bell(&target).send_replace(());
+        }
+    }
+
+    pub fn replace(&self, mut contents: Contents, revision: u64) {
+        {
+            let mut current = self.contents();
+            contents.arrivals += current.arrivals + 1;
+            std::mem::swap(&mut *current, &mut contents);
+        }
         self.position
             .send_modify(|position| *position = Position { epoch: position.epoch + 1, revision });
+        self.bells.iter().for_each(|bell| bell.send_replace(()));
     }
 
     pub fn watch(&self) -> watch::Receiver<Position> {
         self.position.subscribe()
+    }
+
+    pub fn changes<'a>(&self, targets: impl IntoIterator<Item = &'a TargetId>) -> Changes {
+        Changes(targets.into_iter().map(|target| self.bell(target).subscribe()).collect())
     }
 
     /// Gives the mirror a moment to show a write, so that its writer's next read sees it.

@@ -1,9 +1,9 @@
 //! The coordinator's secret files: the signing key and the first admin token.
 
 use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use trtfarm_core::signing::Signer;
+use trtfarm_core::signing::{PublicKey, Signer};
 use trtfarm_core::text::decode;
 use trtfarm_core::token::Token;
 use trtfarm_core::{Context, Problem, Result};
@@ -45,4 +45,16 @@ pub fn admin_token(path: &Path) -> Result<Token> {
         Problem::input(format!("{} does not hold a token", path.display()))
             .hint("Delete it, and the next start writes a new one.")
     })
+}
+
+/// Makes the successor of the key at `path`, in a file beside it, and returns that file and the
+/// endorsed public key. Until that file is moved into place, it is the same key each time.
+pub fn next_signing_key(path: &Path) -> Result<(PathBuf, PublicKey)> {
+    if !path.is_file() {
+        return Err(Problem::input(format!("there is no signing key at {}", path.display()))
+            .hint("Run this on a coordinator's host, or name its key with --signing-key."));
+    }
+    let next = path.with_extension("next");
+    let endorsed = signing_key(path)?.endorse(signing_key(&next)?.public());
+    Ok((next, endorsed))
 }

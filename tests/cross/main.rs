@@ -1,7 +1,5 @@
 //! The aarch64 and Windows builds at work for a real farm. `tests/cross/run` makes them.
 
-#[path = "../e2e/hosts/publish.rs"]
-mod publish;
 #[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/support/mod.rs"]
 mod support;
@@ -103,12 +101,12 @@ fn a_windows_host_gets_a_windows_plan_and_never_a_linux_one() {
     let mut linux = own.clone();
     linux["os"] = "linux".into();
 
-    publish::plan(&farm, &linux, json!({}));
+    played::plan(&farm, &linux, json!({}));
     let refusal = host.start("fetch m --out m.plan").finish(3).stderr;
     assert_has(&refusal, "no Windows builder has joined");
     assert!(!host.user.path("m.plan").exists());
 
-    let plan = publish::plan(&farm, &own, json!({}));
+    let plan = played::plan(&farm, &own, json!({}));
     host.start("fetch m --out m.plan").finish(0);
     assert_eq!(host.user.read("m.plan"), plan);
 }

@@ -2,7 +2,6 @@
 
 mod support;
 
-mod access;
 mod api;
 mod batch;
 mod builders;
@@ -13,6 +12,7 @@ mod estimate;
 mod estimator;
 mod explain;
 mod farm;
+mod faults;
 mod fleet;
 mod hosts;
 mod input;
@@ -21,8 +21,10 @@ mod recipes;
 mod recovery;
 mod release;
 mod retuning;
+mod security;
 mod sources;
 mod toolchain;
 mod trtexec;
+mod upkeep;
 mod verification;
 mod waiting;

@@ -80,6 +80,7 @@ program nats-server-2.9 usr/sbin/nats-server debian bookworm nats-server
 program nats-server-2.10 usr/sbin/nats-server debian trixie nats-server
 program nginx usr/sbin/nginx debian bookworm nginx
 program minio bin/minio conda_forge minio-server
+program bwrap bin/bwrap conda_forge bubblewrap
 program actionlint bin/actionlint conda_forge actionlint
 program python3.6 bin/python3.6 conda_forge 'python=3.6.*=*_cpython'
 

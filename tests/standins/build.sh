@@ -14,3 +14,4 @@ library() {
 
 library nvml libnvidia-ml.so.1
 library cuda libcuda.so.1
+library nosync nosync.so

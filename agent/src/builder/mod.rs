@@ -84,7 +84,26 @@ pub fn source_path(source: &Source) -> String {
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub fn new(
+        supervisor: &'a Supervisor<'a>,
+        target: &'a Target,
+        spec: &'a Spec,
+        folder: &'a Path,
+        model: &'a str,
+    ) -> Self {
+        Self {
+            supervisor,
+            target,
+            spec,
+            folder,
+            model,
+            timing_caches: &[],
+            tactic_memory: None,
+            typed: Precision::Fp32,
+        }
+    }
+
     pub fn paths(&self, role: Role) -> Vec<String> {
         self.spec.sources(role).map(source_path).collect()
     }

@@ -1,6 +1,7 @@
 //! A TOML file that a person wrote, and errors that point into it.
 
 use std::fmt::Display;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -9,6 +10,7 @@ use toml::Value;
 use trtfarm_core::text::{closest, decode, join};
 use trtfarm_core::{Code, Context, Problem, Result};
 
+const MAX_BYTES: u64 = 16 << 20;
 const QUOTE_PATHS: &str = "Put a path that has backslashes in 'single quotes'.";
 
 pub struct TomlFile {
@@ -27,9 +29,18 @@ impl TomlFile {
             true => QUOTE_PATHS,
             false => "Check the path, which must name a TOML file.",
         };
-        let bytes = std::fs::read(path)
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .or_problem(Code::BadInput, format_args!("could not read {shown}"))
             .map_err(|problem| problem.hint(hint))?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(Problem::new(
+                Code::TooLarge,
+                format!("{shown} is past the limit of 16 MiB"),
+            )
+            .hint(hint));
+        }
         Self::new(path, &bytes)
     }
 

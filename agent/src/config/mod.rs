@@ -38,6 +38,8 @@ pub struct Config {
     pub cache_size: u64,
     /// The command that lifts a Jetson's watchdog.
     pub(crate) watchdog_helper: Option<Vec<String>>,
+    /// What every builder runs under. Empty if nothing.
+    pub(crate) sandbox: Vec<String>,
     pub(crate) hooks: Arc<Hooks>,
     pub(crate) recipes: Vec<Arc<Recipe>>,
 }
@@ -54,6 +56,7 @@ struct Written {
     after: Commands,
     hook_time_limit: Option<Seconds>,
     watchdog_helper: Commands,
+    sandbox: Commands,
     recipes: Vec<Listed>,
 }
 
@@ -99,14 +102,15 @@ impl Config {
             commands
         };
         let (before, after) = (located(written.before), located(written.after));
-        let mut helpers = located(written.watchdog_helper);
-        if helpers.len() > 1 {
-            return Err(file.refuse("`watchdog_helper` is several commands").hint(
-                "Give one, such as [\"sudo\", \"-n\", \"/usr/local/sbin/trtfarm-watchdog\"].",
-            ));
-        }
+        let single = |key: &str, commands: Commands| match &located(commands)[..] {
+            [_, _, ..] => Err(file
+                .refuse(format!("`{key}` is several commands"))
+                .hint("Give one, as a list of its words.")),
+            one => Ok(one.first().cloned()),
+        };
         Ok(Self {
-            watchdog_helper: helpers.pop(),
+            watchdog_helper: single("watchdog_helper", written.watchdog_helper)?,
+            sandbox: single("sandbox", written.sandbox)?.unwrap_or_default(),
             allow_plugins: written.allow_plugins,
             allow_imports: written.allow_imports,
             memory_limit,

@@ -25,25 +25,8 @@ pub struct Seconds(pub Duration);
 
 impl<'de> Deserialize<'de> for Seconds {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let text = text(from)?;
-        span(&text.trim().to_ascii_lowercase()).map(Self).ok_or_else(|| {
-            Error::custom(format!(
-                "`{text}` is not a span of time. Write seconds, or \"90s\", \"10m\" or \"2h\""
-            ))
-        })
+        trtfarm_core::time::parse_span(&text(from)?).map(Self).map_err(Error::custom)
     }
-}
-
-fn span(text: &str) -> Option<Duration> {
-    const YEAR: f64 = 365.0 * 86_400.0;
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = match unit {
-        "" | "s" => 1.0,
-        "m" | "min" => 60.0,
-        "h" => 3600.0,
-        _ => return None,
-    };
-    Duration::try_from_secs_f64((number.trim().parse::<f64>().ok()? * unit).min(YEAR)).ok()
 }
 
 /// One command or several. None is empty.

@@ -16,6 +16,7 @@ use std::path::Path;
 use serde::Serialize;
 use trtfarm_core::target::{Target, TargetFacts};
 
+pub(crate) use self::disk::free as free_disk;
 pub use self::gpu::{Gpu, Kind};
 pub(crate) use self::memory::MemoryGauge;
 pub use self::memory::free_memory;

@@ -1,9 +1,11 @@
 //! The command line. Doc comments here are the `--help` text.
 
 pub mod build;
+mod farm;
 mod fetch;
 pub mod release;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,10 +14,10 @@ use trtfarm_agent::toolchain::Requirement;
 use trtfarm_core::id::JobId;
 use trtfarm_core::name::Name;
 use trtfarm_core::selector::Selector;
-use trtfarm_core::token::TokenRole;
 use trtfarm_core::{Problem, Result};
 
 pub use self::build::{Build, Collect, Tuning, Verify};
+pub use self::farm::{Agent, Gc, Key, Pin, Serve, Token};
 pub use self::fetch::{Bundle, Fetch};
 pub use self::release::Tagged;
 
@@ -39,6 +41,9 @@ pub struct Global {
     /// The token for the farm
     #[arg(long, global = true, env = "TRTFARM_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
+    /// The authority that issued the farm's certificate, in PEM [default: the system's]
+    #[arg(long, global = true, value_name = "FILE", env = "TRTFARM_CA_CERT")]
+    pub ca_cert: Option<OsString>,
     /// The farm's public key, as `trtfarm key` prints it; repeatable [default: the one pinned on first use]
     #[arg(long, global = true, env = "TRTFARM_KEY", value_delimiter = ',', hide_env_values = true)]
     pub key: Vec<String>,
@@ -91,8 +96,22 @@ pub enum Command {
         #[arg(value_name = "NAME:TAG")]
         tagged: Tagged,
     },
-    /// Print the farm's public key
-    Key,
+    /// Print the farm's public key, or replace it
+    Key {
+        #[command(subcommand)]
+        action: Option<Key>,
+    },
+    /// Delete what no tag, pin or running job refers to
+    Gc(Gc),
+    /// Check every stored byte
+    Fsck {
+        /// Put what is damaged out of use, so that building again replaces it
+        #[arg(long)]
+        repair: bool,
+    },
+    /// Keep plans from garbage collection
+    #[command(subcommand)]
+    Pin(Pin),
     /// Wait for jobs to end
     Wait(Wait),
     /// Print a job's log
@@ -129,7 +148,7 @@ pub enum Command {
     /// Describe a model or a plan, and say whether the plan loads on this host
     Inspect { file: String },
     /// Run a coordinator
-    Serve(Serve),
+    Serve(Box<Serve>),
     /// Join a farm, and build for this host's targets
     Agent(Agent),
     /// Create, list and revoke tokens
@@ -168,67 +187,6 @@ pub enum Targets {
         /// Its id, or a selector that matches it alone
         #[arg(value_name = "ID")]
         target: Selector,
-    },
-}
-
-#[derive(Args)]
-pub struct Serve {
-    /// The address to listen on
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878", env = "TRTFARM_LISTEN")]
-    pub listen: String,
-    /// Allow an address beyond loopback, though tokens then cross the network in the clear
-    #[arg(long)]
-    pub allow_plain_http: bool,
-    /// A folder, or an s3://, gs:// or az:// URL [default: TRTFARM_HOME/store]
-    #[arg(long, value_name = "URL", env = "TRTFARM_STORE", hide_env_values = true)]
-    pub store: Option<String>,
-    /// NATS servers with JetStream, separated by commas [default: start a private one]
-    #[arg(long, value_name = "URL", env = "TRTFARM_NATS", hide_env_values = true)]
-    pub nats: Option<String>,
-    /// The nats-server program to start [default: the one on PATH]
-    #[arg(long, value_name = "PATH", env = "TRTFARM_NATS_SERVER")]
-    pub nats_server: Option<PathBuf>,
-    /// The key file that all coordinators share [default: TRTFARM_HOME/signing.key]
-    #[arg(long, value_name = "PATH", env = "TRTFARM_SIGNING_KEY")]
-    pub signing_key: Option<PathBuf>,
-    /// Start with a key that the store does not list, because the old one is lost
-    #[arg(long)]
-    pub add_signing_key: bool,
-    /// How long an agent may be silent before its job goes to another
-    #[arg(long, value_name = "SECONDS", default_value = "20", value_parser = seconds)]
-    pub lease: Duration,
-}
-
-#[derive(Args)]
-pub struct Agent {
-    /// The name to show in the farm [default: the host's name]
-    #[arg(long)]
-    pub name: Option<String>,
-    /// How many ahead-of-time builds to run at once, beside those on GPUs
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub cpu_builds: u8,
-    /// Fail a build that runs longer than this
-    #[arg(long, value_name = "SECONDS", default_value = "21600", value_parser = seconds)]
-    pub time_limit: Duration,
-}
-
-#[derive(Subcommand)]
-pub enum Token {
-    /// Create a token, and print only that
-    Create {
-        /// admin, submit, fetch or agent
-        #[arg(long)]
-        role: TokenRole,
-        /// A note on who holds it
-        #[arg(long)]
-        label: Option<String>,
-    },
-    /// List the tokens that are valid
-    List,
-    /// Revoke a token
-    Revoke {
-        /// Its id in `token list`, or the token itself
-        id: String,
     },
 }
 

@@ -13,6 +13,7 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: args::Agent
         return Err(Problem::input("an agent needs a farm to join").hint("Give --url and --token."));
     }
     super::start_logging();
+    trtfarm_process::keep_private();
     let (client, host) = (context.farm().await?, signals.unless_stopped(context.host()).await?);
     let mut targets = host.targets();
     targets.retain(|target| target.is_device() || args.cpu_builds > 0);
@@ -31,7 +32,12 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: args::Agent
             Problem::environment(format!("this host can build nothing: it has {lacks}")).hint(hint)
         );
     }
+    let advice = host.advice(&context.home);
+    let describe = |it: &host::Warning| format!("{}. {}", it.message, it.remedy);
     let settings = Settings {
+        checks_itself: true,
+        warnings: host.warnings.iter().chain(&advice).map(describe).collect(),
+        idle_limit: args.exit_when_idle,
         name: args.name.unwrap_or_else(host::name),
         root: context.home.join("agents"),
         cpu_slots: args.cpu_builds.into(),
@@ -39,9 +45,7 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: args::Agent
         config: context.config()?,
         converter: context.search().onnx_runtime().await.converter,
     };
-    for warning in host.advice(&context.home) {
-        tracing::warn!("{}. {}", warning.message, warning.remedy);
-    }
+    advice.iter().for_each(|warning| tracing::warn!("{}", describe(warning)));
     let agent = Agent::new(client, &host, settings)?;
     signals.unless_stopped(agent.join()).await?;
     tracing::info!("joined the farm, offering {}", join(&targets, ", "));

@@ -30,7 +30,10 @@ pub async fn run(context: &Context<'_>, args: &Bundle) -> Result<()> {
         selectors.is_empty() || selectors.iter().any(|selector| selector.matches(&it.target))
     });
 
-    let (path, keys) = (args.out.display().to_string(), release.keys.clone());
+    let (path, keys) = (
+        args.out.display().to_string(),
+        Vec::from_iter(release.keys.iter().filter(|key| !key.retired).cloned()),
+    );
     let meter = context.ui.meter(&path);
     let count = |bytes| meter.count("writing", bytes, None);
     let client = origin.client.with_patience(PATIENCE);

@@ -1,4 +1,4 @@
-//! `trtfarm plans`, `targets`, `agents` and `key`.
+//! `trtfarm plans`, `targets` and `agents`.
 
 use trtfarm_client::Client;
 use trtfarm_core::api::{AgentStatus, TaggedPlan, TargetStatus};
@@ -71,6 +71,9 @@ pub async fn agents(context: &Context<'_>) -> Result<()> {
     let row = |agent: &AgentStatus| {
         let state = match (agent.online, agent.jobs.as_slice()) {
             (false, _) => format!("offline, seen {}", report::ago(agent.last_seen)),
+            (true, []) if !agent.out_of_service.is_empty() => {
+                format!("out of service ({})", join(&agent.out_of_service, "; "))
+            }
             (true, []) => "idle".to_owned(),
             (true, jobs) => format!("building {}", join(jobs, " ")),
         };
@@ -105,11 +108,5 @@ pub async fn retire(context: &Context<'_>, selector: Selector) -> Result<()> {
     };
     let retired = client.retire(target.id()).await?;
     context.ui.result(&retired, || format!("retired {retired}\n"));
-    Ok(())
-}
-
-pub async fn key(context: &Context<'_>) -> Result<()> {
-    let keys = context.farm().await?.keys().await?;
-    context.ui.result(&keys, || join(&keys.keys, "\n") + "\n");
     Ok(())
 }

@@ -135,6 +135,9 @@ impl LocalAgent {
             root: context.home.join("local"),
             cpu_slots: builds.min(cores).min(MAX_CPU_BUILDS),
             time_limit: Duration::MAX,
+            checks_itself: false,
+            warnings: Vec::new(),
+            idle_limit: None,
             config,
             converter: if converts {
                 context.search().onnx_runtime().await.converter

@@ -18,6 +18,7 @@ mod serve;
 mod tag;
 mod token;
 pub mod trtexec;
+mod upkeep;
 mod wait;
 
 use std::process::ExitCode;
@@ -56,7 +57,12 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
         Command::Targets { action: Some(Targets::Retire { target }) } => {
             signals.unless_stopped(lists::retire(context, target)).await
         }
-        Command::Key => signals.unless_stopped(lists::key(context)).await,
+        Command::Key { action } => signals.unless_stopped(upkeep::key(context, action)).await,
+        Command::Gc(args) => signals.unless_stopped(upkeep::gc(context, &args)).await,
+        Command::Fsck { repair } => {
+            return signals.unless_stopped(upkeep::fsck(context, repair)).await;
+        }
+        Command::Pin(action) => signals.unless_stopped(upkeep::pin(context, action)).await,
         Command::Init(args) => signals.unless_stopped(init::run(context, &args)).await,
         Command::Schema => {
             let schema = crate::project::schema();

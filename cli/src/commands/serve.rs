@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
-use trtfarm_coordinator::bus::NatsBus;
 use trtfarm_coordinator::bus::server::{self, NatsServer};
+use trtfarm_coordinator::bus::{NatsBus, NatsSettings};
+use trtfarm_coordinator::http::tls::{Certificate, TlsListener};
 use trtfarm_coordinator::{Coordinator, Settings, http, new_serial, secrets};
 use trtfarm_core::api::NewToken;
 use trtfarm_core::token::TokenRole;
@@ -18,6 +19,7 @@ use crate::signals::Signals;
 
 pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Serve) -> Result<()> {
     super::start_logging();
+    trtfarm_process::keep_private();
     if args.lease.as_secs() < 1 {
         return Err(Problem::input("a lease that short would expire between heartbeats")
             .hint("Give at least 1 second."));
@@ -49,9 +51,12 @@ async fn listen(args: &Serve) -> Result<TcpListener> {
         .or_problem(Code::BadInput, &step)
         .map_err(advice)?;
     let addresses: Vec<_> = found.collect();
-    if !args.allow_plain_http && addresses.iter().any(|address| !address.ip().is_loopback()) {
+    if !args.allow_plain_http
+        && args.tls_cert.is_none()
+        && addresses.iter().any(|address| !address.ip().is_loopback())
+    {
         return Err(Problem::input(format!("on {}, tokens would cross the network in the clear", args.listen))
-            .hint("Listen on loopback behind a TLS proxy, or pass --allow-plain-http on a network that you trust."));
+            .hint("Give --tls-cert and --tls-key, listen on loopback behind a TLS proxy, or pass --allow-plain-http on a network that you trust."));
     }
     TcpListener::bind(&addresses[..]).await.or_problem(Code::BadInput, &step).map_err(advice)
 }
@@ -62,7 +67,8 @@ async fn serve(
     listener: TcpListener,
     private: &mut Option<NatsServer>,
 ) -> Result<()> {
-    let home = &context.home;
+    let (home, files) = (&context.home, args.tls_cert.clone().zip(args.tls_key.clone()));
+    let certificate = files.map(|(chain, key)| Certificate::load(chain, key)).transpose()?;
     let urls = match &args.nats {
         Some(urls) => urls,
         None => {
@@ -75,7 +81,13 @@ async fn serve(
         Some(location) => backend::open(location, variables())?,
         None => backend::directory(&home.join("store"))?,
     });
-    let bus = NatsBus::connect(urls, &store.farm_id(new_serial()).await?).await?;
+    let nats = NatsSettings {
+        urls: urls.clone(),
+        authority: args.nats_ca.clone(),
+        identity: args.nats_cert.clone().zip(args.nats_key.clone()),
+        replicas: args.nats_replicas.map(usize::from),
+    };
+    let bus = NatsBus::connect(&nats, &store.farm_id(new_serial()).await?).await?;
     let signer = secrets::signing_key(
         &args.signing_key.clone().unwrap_or_else(|| home.join("signing.key")),
     )?;
@@ -84,15 +96,29 @@ async fn serve(
     let coordinator = Coordinator::new(store, bus, signer, settings).await?;
 
     let token_path = home.join("admin.token");
-    let admin = NewToken { role: TokenRole::Admin, label: Some("admin.token".into()) };
+    let admin = NewToken {
+        role: TokenRole::Admin,
+        label: Some("admin.token".into()),
+        scope: Default::default(),
+        expires_in_seconds: None,
+        max_queued: None,
+    };
     coordinator.register_token(&secrets::admin_token(&token_path)?, admin).await?;
     tokio::spawn(Arc::clone(&coordinator).reconcile_forever());
 
     let address = listener.local_addr().context("could not read the listening address")?;
+    let scheme = if certificate.is_some() { "https" } else { "http" };
     tracing::info!(
-        "listening on http://{address} (the admin token is in {})",
+        "listening on {scheme}://{address} (the admin token is in {})",
         token_path.display()
     );
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    axum::serve(listener, http::router(coordinator)).await.context("the server failed")
+    let router = http::router(coordinator);
+    match certificate {
+        Some(certificate) => axum::serve(TlsListener::new(listener, certificate), router).await,
+        None => {
+            axum::serve(listener.tap_io(|connection| drop(connection.set_nodelay(true))), router)
+                .await
+        }
+    }
+    .context("the server failed")
 }

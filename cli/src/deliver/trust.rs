@@ -57,9 +57,11 @@ impl Origin {
         let applies = |origin: &str| origin == self.name() || self.name() == BUNDLES;
         let pinned: Vec<PublicKey> =
             pins.iter().filter(|(origin, _)| applies(origin)).map(|(_, key)| key.clone()).collect();
+        let listed: Vec<PublicKey> =
+            release.keys.iter().filter(|key| !key.retired).cloned().collect();
         let is_first_use = given.is_empty() && pinned.is_empty();
         let roots = if is_first_use {
-            &release.keys
+            &listed
         } else if given.is_empty() {
             &pinned
         } else {
@@ -67,16 +69,16 @@ impl Origin {
         };
         let keys = signing::trusted(roots, &release.keys);
 
-        let is_trusted = |key: &PublicKey| keys.iter().any(|it| it.ed25519 == key.ed25519);
         let verified = Verified::of(release, reference, &keys).map_err(|problem| {
-            match problem.code == Code::Corrupt && !release.keys.iter().all(is_trusted) {
+            match problem.code == Code::Corrupt && !listed.iter().all(|key| key.is_among(&keys)) {
                 true => stranger(reference, roots),
                 false => problem,
             }
         })?;
 
-        let is_pinned = |key: &PublicKey| pinned.iter().any(|it| it.ed25519 == key.ed25519);
-        if self.name.is_some() && (keys.len() != pinned.len() || !keys.iter().all(is_pinned)) {
+        if self.name.is_some()
+            && (keys.len() != pinned.len() || !keys.iter().all(|key| key.is_among(&pinned)))
+        {
             pins.retain(|(origin, _)| origin != self.name());
             pins.extend(keys.iter().map(|key| (self.name().to_owned(), key.clone())));
             match write_pins(context, &pins) {

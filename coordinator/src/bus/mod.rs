@@ -1,6 +1,7 @@
 //! What coordinators share besides the store: a key-value bucket, and the logs of running jobs.
 //! All of it can be lost and rebuilt.
 
+mod connect;
 mod memory;
 mod nats;
 pub mod server;
@@ -10,6 +11,7 @@ use bytes::Bytes;
 use trtfarm_core::Result;
 use trtfarm_core::id::JobId;
 
+pub use self::connect::NatsSettings;
 pub use self::memory::MemoryBus;
 pub use self::nats::NatsBus;
 use crate::mirror::Mirror;

@@ -6,19 +6,19 @@ use std::time::Duration;
 use async_nats::jetstream::kv::{self, Operation, UpdateErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{self, RawMessageErrorKind, Stream};
-use async_nats::{ConnectOptions, Event, jetstream};
+use async_nats::{Event, jetstream};
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use tokio::sync::Notify;
 use trtfarm_core::id::{JobId, Serial};
 use trtfarm_core::{Code, Context, Problem, Result};
-use url::Url;
 
-use super::Bus;
+use super::{Bus, NatsSettings};
 use crate::mirror::{Contents, Mirror};
 
 const CHECK_EVERY: Duration = Duration::from_secs(2);
+const ELECTION_TIME: Duration = Duration::from_secs(30);
 const LOG_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Long enough for every connected watcher to have seen a deletion.
 const TOMBSTONE_LIFETIME: Duration = Duration::from_secs(300);
@@ -27,6 +27,7 @@ pub struct NatsBus {
     jetstream: jetstream::Context,
     /// The prefix of this farm's streams and subjects.
     name: String,
+    replicas: usize,
     mirror: Mirror,
     /// Set while the mirror is following the bucket.
     streams: RwLock<Option<Arc<Streams>>>,
@@ -50,13 +51,15 @@ impl<T, E: std::error::Error> OrUnavailable<T> for std::result::Result<T, E> {
 }
 
 impl NatsBus {
-    /// Connects to a comma-separated list of servers, and follows `farm`'s bucket from then on.
-    pub async fn connect(urls: &str, farm: &Serial) -> Result<Arc<Self>> {
+    /// Connects, and follows `farm`'s bucket from then on.
+    pub async fn connect(settings: &NatsSettings, farm: &Serial) -> Result<Arc<Self>> {
         let disconnected = Arc::new(Notify::new());
         let notify = Arc::clone(&disconnected);
-        let (servers, options) = parse(urls)?;
+        let (servers, options) = settings.options()?;
         let options = options
             .name("trtfarm")
+            // A server that hangs is left for another within seconds.
+            .ping_interval(CHECK_EVERY)
             .reconnect_delay_callback(|tries| Duration::from_millis(100 * tries.min(10) as u64))
             .event_callback(move |event| {
                 if matches!(event, Event::Disconnected) {
@@ -66,20 +69,32 @@ impl NatsBus {
             });
         let client = options.connect(&servers).await.nats("be reached").map_err(|problem| {
             problem.hint(format!(
-                "Check that a server listens at {}, and its credentials.",
+                "Check that a server listens at {}, its credentials, and for TLS --nats-ca.",
                 servers.join(",")
             ))
         })?;
+        let is_cluster = client.server_info().cluster.is_some();
         let bus = Arc::new(Self {
+            replicas: settings.replicas.unwrap_or(if is_cluster { 3 } else { 1 }),
             jetstream: jetstream::new(client),
             name: format!("trtfarm_{farm}"),
             mirror: Mirror::default(),
             streams: RwLock::default(),
             disconnected,
         });
-        bus.create_streams()
-            .await
-            .map_err(|problem| problem.hint("The server needs JetStream: start it with -js."))?;
+        // A cluster that has just started has yet to elect its leader.
+        let deadline = tokio::time::Instant::now() + ELECTION_TIME;
+        while let Err(problem) = bus.create_streams().await {
+            if !is_cluster {
+                return Err(problem.hint("The server needs JetStream: start it with -js."));
+            } else if tokio::time::Instant::now() > deadline {
+                return Err(problem.hint(format!(
+                    "The cluster needs {} servers with JetStream up, or --nats-replicas lower.",
+                    bus.replicas
+                )));
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
         let mut position = bus.mirror.watch();
         tokio::spawn(Arc::clone(&bus).follow_forever());
         let filled = tokio::time::timeout(Duration::from_secs(60), position.changed()).await;
@@ -97,12 +112,14 @@ impl NatsBus {
             allow_rollup: true,
             deny_delete: true,
             discard: stream::DiscardPolicy::New,
+            num_replicas: self.replicas,
             ..Default::default()
         };
         let logs = stream::Config {
             name: format!("{name}_logs"),
             subjects: vec![format!("{name}.log.>")],
             max_age: LOG_LIFETIME,
+            num_replicas: self.replicas,
             ..Default::default()
         };
         Ok(Streams {
@@ -129,12 +146,16 @@ impl NatsBus {
     /// Fills the mirror from scratch and then keeps it current, until anything puts that in doubt.
     async fn follow(&self) -> Result<std::convert::Infallible> {
         let lost = |what: &str| Problem::new(Code::Unavailable, format!("NATS {what}"));
+        // A disconnection from before now has been dealt with by starting again.
+        let _ = self.disconnected.notified().now_or_never();
         let streams = Arc::new(self.create_streams().await?);
         let info = streams.entries.cached_info();
         let mut changes =
             streams.bucket.watch_all_from_revision(1).await.nats("watch the job bucket")?;
         let mut filling = Some(Contents::default());
         let (mut revision, mut caught_up) = (0, info.state.messages == 0);
+        // What the bucket had reached at the last check, and how far the watch had come by then.
+        let mut checked = (0, 0);
         let mut check =
             tokio::time::interval_at(tokio::time::Instant::now() + CHECK_EVERY, CHECK_EVERY);
         loop {
@@ -148,7 +169,7 @@ impl NatsBus {
                     let value = (entry.operation == Operation::Put).then_some(&entry.value[..]);
                     (revision, caught_up) = (entry.revision, entry.delta == 0);
                     match &mut filling {
-                        Some(contents) => contents.apply(&entry.key, value),
+                        Some(contents) => drop(contents.apply(&entry.key, value)),
                         None => self.mirror.apply(&entry.key, value, revision),
                     }
                 }
@@ -157,6 +178,14 @@ impl NatsBus {
                     streams.logs.get_info().await.nats("describe the log stream")?;
                     if current.created != info.created {
                         return Err(lost("lost the job bucket"));
+                    }
+                    // A watch can die with its server, and say nothing.
+                    let (had, seen) = std::mem::replace(&mut checked, (current.state.last_sequence, revision));
+                    if revision == seen && had > revision.max(info.state.last_sequence) {
+                        return Err(lost("stopped delivering changes"));
+                    }
+                    if revision == seen && filling.is_some() && had > 0 {
+                        return Err(lost("did not deliver the jobs"));
                     }
                     caught_up |= current.state.messages == 0;
                 }
@@ -182,24 +211,6 @@ impl NatsBus {
     fn log_subject(&self, job: &JobId) -> String {
         format!("{}.log.{job}", self.name)
     }
-}
-
-/// The servers' addresses, and the credentials in them, which the client does not read from URLs.
-fn parse(urls: &str) -> Result<(Vec<String>, ConnectOptions)> {
-    let (mut servers, mut options) = (Vec::new(), ConnectOptions::new());
-    for text in urls.split(',').map(str::trim) {
-        let full = if text.contains("://") { text.to_owned() } else { format!("nats://{text}") };
-        let url = Url::parse(&full).or_problem(Code::BadInput, "the NATS URL is not valid")?;
-        let decode =
-            |part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
-        options = match (url.username(), url.password()) {
-            ("", _) => options,
-            (token, None) => options.token(decode(token)),
-            (user, Some(password)) => options.user_and_password(decode(user), decode(password)),
-        };
-        servers.push(format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..]));
-    }
-    Ok((servers, options))
 }
 
 #[async_trait]

@@ -8,7 +8,7 @@ use trtfarm_core::api::{
 };
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::AgentId;
-use trtfarm_core::token::TokenRole::{Agent, Fetch, Submit};
+use trtfarm_core::token::TokenRole::{Fetch, Submit};
 use trtfarm_core::wire::Frame;
 use utoipa_axum::routes;
 
@@ -37,7 +37,7 @@ async fn list_targets(State(farm): Farm, caller: Extension<Caller>) -> Reply<Jso
 #[utoipa::path(get, path = "/v1/agents", responses((status = 200, body = Agents)))]
 async fn list_agents(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Agents>> {
     caller.allow(&[Submit])?;
-    Ok(Json(Agents { agents: farm.agents() }))
+    Ok(Json(Agents { agents: farm.agents(&caller) }))
 }
 
 /// Say that an agent is online, and what it offers
@@ -48,8 +48,7 @@ async fn greet(
     Path(agent): Path<AgentId>,
     Body(info): Body<AgentInfo>,
 ) -> Reply<Json<Welcome>> {
-    caller.allow(&[Agent])?;
-    Ok(Json(farm.greet(agent, info).await?))
+    Ok(Json(farm.greet(&caller, caller.agent_id(&agent)?, info).await?))
 }
 
 /// Say that an agent is going offline
@@ -59,8 +58,7 @@ async fn leave(
     caller: Extension<Caller>,
     Path(agent): Path<AgentId>,
 ) -> Reply<StatusCode> {
-    caller.allow(&[Agent])?;
-    farm.leave(&agent).await?;
+    farm.leave(&caller.agent_id(&agent)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -73,8 +71,7 @@ async fn claim(
     caller: Extension<Caller>,
     Body(claim): Body<Claim>,
 ) -> Reply<Json<Option<Assignment>>> {
-    caller.allow(&[Agent])?;
-    Ok(Json(farm.claim(&claim, wait(Some(MAX_WAIT_SECONDS))).await?))
+    Ok(Json(farm.claim(&caller, claim, wait(Some(MAX_WAIT_SECONDS))).await?))
 }
 
 /// Send an attempt's progress and new log lines, which renews its lease

@@ -34,7 +34,7 @@ async fn submit(
     caller: Extension<Caller>,
     Body(submission): Body<Submission>,
 ) -> Reply<Json<Builds>> {
-    caller.allow(&[Submit])?;
+    caller.allow_moving(&submission.name, &submission.tag)?;
     Ok(Json(Builds { builds: farm.submit(&caller, &submission).await? }))
 }
 
@@ -47,7 +47,7 @@ async fn look_up(
     caller: Extension<Caller>,
     Body(submission): Body<Submission>,
 ) -> Reply<Json<Lookup>> {
-    caller.allow(&[Submit])?;
+    caller.allow_moving(&submission.name, &submission.tag)?;
     Ok(Json(farm.look_up(&submission).await?))
 }
 
@@ -69,7 +69,7 @@ async fn list_jobs(
 ) -> Reply<Json<Jobs>> {
     caller.allow(&[Submit])?;
     Ok(Json(Jobs {
-        jobs: farm.jobs(page.before.as_ref(), page.limit.unwrap_or(20).min(MAX_JOBS)).await?,
+        jobs: farm.jobs(&caller, page.before, page.limit.unwrap_or(20).min(MAX_JOBS)).await?,
     }))
 }
 
@@ -88,7 +88,7 @@ async fn get_job(
     Path(job): Path<JobId>,
     Query(query): Query<Wait>,
 ) -> Reply<Json<Build>> {
-    caller.allow(&[Submit])?;
+    farm.allow_job(&caller, &job).await?;
     Ok(Json(farm.job(&job, wait(query.wait)).await?))
 }
 
@@ -99,7 +99,7 @@ async fn cancel_job(
     caller: Extension<Caller>,
     Path(job): Path<JobId>,
 ) -> Reply<Json<Build>> {
-    caller.allow(&[Submit])?;
+    farm.allow_cancelling(&caller, &job).await?;
     Ok(Json(farm.cancel(&job).await?))
 }
 
@@ -120,6 +120,6 @@ async fn get_log(
     Path(job): Path<JobId>,
     Query(tail): Query<Tail>,
 ) -> Reply<Json<LogPage>> {
-    caller.allow(&[Submit])?;
+    farm.allow_job(&caller, &job).await?;
     Ok(Json(farm.log(&job, tail.cursor.as_deref(), wait(tail.wait)).await?))
 }

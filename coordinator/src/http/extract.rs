@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_LENGTH;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -28,13 +29,16 @@ impl From<Problem> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let status = match self.0.code {
-            Code::BadInput | Code::InvalidModel | Code::BadShapes | Code::Unsupported => {
-                StatusCode::BAD_REQUEST
-            }
+            Code::BadInput
+            | Code::InvalidModel
+            | Code::BadShapes
+            | Code::Unsupported
+            | Code::MissingFile => StatusCode::BAD_REQUEST,
             Code::Ambiguous | Code::CheckFailed => StatusCode::CONFLICT,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::NotFound | Code::NoSuchTarget => StatusCode::NOT_FOUND,
             Code::Unauthorized => StatusCode::UNAUTHORIZED,
+            Code::QueueFull => StatusCode::TOO_MANY_REQUESTS,
             Code::Forbidden => StatusCode::FORBIDDEN,
             Code::Unavailable | Code::TimedOut | Code::Interrupted => {
                 StatusCode::SERVICE_UNAVAILABLE
@@ -91,13 +95,21 @@ impl<S: Send + Sync> FromRequest<S> for Raw {
     type Rejection = Failure;
 
     async fn from_request(request: Request, state: &S) -> Reply<Self> {
+        let too_large = || {
+            let message =
+                format!("the request is past the limit of {}", size::show(MAX_BODY as u64));
+            Failure(Problem::new(Code::TooLarge, message).hint("Send files as chunks."))
+        };
+        let stated = request
+            .headers()
+            .get(CONTENT_LENGTH)
+            .and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
+        if stated > Some(MAX_BODY as u64) {
+            return Err(too_large());
+        }
         Bytes::from_request(request, state).await.map(Self).map_err(|rejection| {
             match rejection.status() {
-                StatusCode::PAYLOAD_TOO_LARGE => {
-                    let message =
-                        format!("the request is past the limit of {}", size::show(MAX_BODY as u64));
-                    Problem::new(Code::TooLarge, message).hint("Send files as chunks.").into()
-                }
+                StatusCode::PAYLOAD_TOO_LARGE => too_large(),
                 _ => Problem::new(
                     Code::Unavailable,
                     format!("the request did not arrive whole: {rejection}"),

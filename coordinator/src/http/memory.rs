@@ -7,7 +7,6 @@ use trtfarm_core::Digest;
 use trtfarm_core::api::Measurements;
 use trtfarm_core::batch::BatchSearch;
 use trtfarm_core::name::Namespace;
-use trtfarm_core::token::TokenRole::Submit;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
@@ -33,7 +32,7 @@ async fn get_search(
     caller: Extension<Caller>,
     Path(at): Path<Keyed>,
 ) -> Reply<Json<Option<BatchSearch>>> {
-    caller.allow(&[Submit])?;
+    caller.allow_namespace(&at.namespace)?;
     Ok(Json(farm.batch_search(&at.namespace, at.digest).await?))
 }
 
@@ -45,7 +44,7 @@ async fn put_search(
     Path(at): Path<Keyed>,
     Body(search): Body<BatchSearch>,
 ) -> Reply<()> {
-    caller.allow(&[Submit])?;
+    caller.allow_namespace(&at.namespace)?;
     Ok(farm.keep_batch_search(&at.namespace, at.digest, &search).await?)
 }
 
@@ -56,6 +55,6 @@ async fn list_measurements(
     caller: Extension<Caller>,
     Path(at): Path<Keyed>,
 ) -> Reply<Json<Measurements>> {
-    caller.allow(&[Submit])?;
-    Ok(Json(Measurements { measurements: farm.measured(&at.namespace, at.digest).await? }))
+    caller.allow_namespace(&at.namespace)?;
+    Ok(Json(Measurements { measurements: farm.measured(&caller, &at.namespace, at.digest).await? }))
 }

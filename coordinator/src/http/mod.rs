@@ -7,7 +7,9 @@ mod files;
 mod memory;
 mod plans;
 mod tags;
+pub mod tls;
 mod tokens;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -17,7 +19,7 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::{Json, Router};
-use trtfarm_core::api::{ErrorBody, TICKET_HEADER};
+use trtfarm_core::api::{ErrorBody, PROTOCOL, PROTOCOL_HEADER, TICKET_HEADER};
 use trtfarm_core::name::{ModelName, Namespace};
 use trtfarm_core::{Code, Problem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -52,6 +54,7 @@ fn all_routes() -> Routes {
         .merge(plans::routes())
         .merge(tags::routes())
         .merge(tokens::routes())
+        .merge(upkeep::routes())
 }
 
 pub fn router(coordinator: Arc<Coordinator>) -> Router {
@@ -98,6 +101,16 @@ async fn authenticate(State(farm): Farm, mut request: Request, next: Next) -> Re
             let (scheme, token) = value.split_once(' ')?;
             token.parse().ok().filter(|_| scheme.eq_ignore_ascii_case("bearer"))
         });
+        if let Some(theirs) =
+            header(PROTOCOL_HEADER).filter(|it| !it.parse().is_ok_and(|it: u32| it <= PROTOCOL))
+        {
+            let message = format!(
+                "the client speaks protocol {theirs}, and this coordinator speaks up to {PROTOCOL}"
+            );
+            return Err(Problem::new(Code::NewerFormat, message)
+                .hint("Upgrade the coordinators first.")
+                .into());
+        }
         let ticket = header(TICKET_HEADER);
         let caller = farm.authenticate(token, ticket.as_deref()).await?;
         request.extensions_mut().insert(caller);

@@ -41,7 +41,7 @@ async fn list_plans(
     Query(filter): Query<Filter>,
 ) -> Reply<Json<Plans>> {
     caller.allow(&[Submit, Fetch])?;
-    Ok(Json(farm.plans(filter.name, filter.after.as_ref()).await?))
+    Ok(Json(farm.plans(&caller, filter.name, filter.after.as_ref()).await?))
 }
 
 /// Get the signed records of the plan with this SHA-256
@@ -52,7 +52,7 @@ async fn get_by_digest(
     Path(plan): Path<Digest>,
 ) -> Reply<Json<Release>> {
     caller.allow(&[Submit, Fetch])?;
-    Ok(Json(farm.release_of(plan).await?))
+    Ok(Json(farm.release_of(&caller, plan).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -76,7 +76,7 @@ async fn get_release(
     caller: Extension<Caller>,
     Path(tagged): Path<Tagged>,
 ) -> Reply<Json<Release>> {
-    caller.allow(&[Submit, Fetch])?;
+    caller.allow_reading(&tagged.name(), &tagged.tag)?;
     Ok(Json(farm.release(&tagged.name(), &tagged.tag).await?))
 }
 
@@ -105,7 +105,7 @@ async fn download_plan(
     Path(tagged): Path<Tagged>,
     Query(choice): Query<Choice>,
 ) -> Reply<Response> {
-    caller.allow(&[Submit, Fetch])?;
+    caller.allow_reading(&tagged.name(), &tagged.tag)?;
     let manifest =
         farm.choose(&tagged.name(), &tagged.tag, &choice.target, choice.allow_imported).await?;
     files::whole_file(&farm, &caller, &tagged.namespace, manifest.product.plan.sha256).await

@@ -3,9 +3,9 @@
 use axum::extract::State;
 use axum::{Extension, Json};
 use serde::Deserialize;
-use trtfarm_core::api::{Builds, CheckIn, Devices, Fill, History, Keys, Newest, Revision, TagMove};
+use trtfarm_core::api::{Builds, CheckIn, Devices, Fill, History, Newest, Revision, TagMove};
 use trtfarm_core::target::{Target, TargetId};
-use trtfarm_core::token::TokenRole::{Fetch, Submit};
+use trtfarm_core::token::TokenRole::Submit;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
@@ -21,7 +21,6 @@ pub fn routes() -> Routes {
         .routes(routes!(list_revisions, move_tag))
         .routes(routes!(fill_tag))
         .routes(routes!(list_devices, check_in))
-        .routes(routes!(list_keys))
         .routes(routes!(retire_target))
 }
 
@@ -42,7 +41,7 @@ async fn list_revisions(
     Path(at): Path<Tagged>,
     Query(page): Query<Page>,
 ) -> Reply<Json<History>> {
-    caller.allow(&[Submit, Fetch])?;
+    caller.allow_reading(&at.name(), &at.tag)?;
     let limit = page.limit.unwrap_or(20).min(MAX_REVISIONS);
     Ok(Json(farm.history(&at.name(), &at.tag, page.from, limit).await?))
 }
@@ -55,7 +54,7 @@ async fn move_tag(
     Path(at): Path<Tagged>,
     Body(asked): Body<TagMove>,
 ) -> Reply<Json<Revision>> {
-    caller.allow(&[Submit])?;
+    caller.allow_moving(&at.name(), &at.tag)?;
     Ok(Json(farm.move_tag_by_hand(&at.name(), &at.tag, &asked).await?))
 }
 
@@ -67,7 +66,7 @@ async fn fill_tag(
     Path(at): Path<Tagged>,
     Body(fill): Body<Fill>,
 ) -> Reply<Json<Builds>> {
-    caller.allow(&[Submit])?;
+    caller.allow_moving(&at.name(), &at.tag)?;
     Ok(Json(Builds { builds: farm.fill(&caller, &at.name(), &at.tag, &fill).await? }))
 }
 
@@ -79,6 +78,7 @@ async fn list_devices(
     Path(at): Path<Tagged>,
 ) -> Reply<Json<Devices>> {
     caller.allow(&[Submit])?;
+    caller.allow_reading(&at.name(), &at.tag)?;
     Ok(Json(farm.devices(&at.name(), &at.tag).await?))
 }
 
@@ -90,15 +90,8 @@ async fn check_in(
     Path(at): Path<Tagged>,
     Body(check_in): Body<CheckIn>,
 ) -> Reply<Json<Newest>> {
-    caller.allow(&[Submit, Fetch])?;
+    caller.allow_reading(&at.name(), &at.tag)?;
     Ok(Json(farm.check_in(&at.name(), &at.tag, check_in).await?))
-}
-
-/// List the farm's public signing keys
-#[utoipa::path(get, path = "/v1/keys", responses((status = 200, body = Keys)))]
-async fn list_keys(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Keys>> {
-    caller.allow(&[Submit, Fetch])?;
-    Ok(Json(Keys { keys: farm.store.keys().await? }))
 }
 
 /// Retire a target, until an agent offers it again

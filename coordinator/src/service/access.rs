@@ -1,33 +1,19 @@
 //! Who is calling, and what they may do.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
-use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
-use trtfarm_core::api::{IssuedToken, NewToken};
-use trtfarm_core::id::JobId;
+use trtfarm_core::id::{AgentId, JobId};
 use trtfarm_core::job::Attempt;
-use trtfarm_core::name::Namespace;
-use trtfarm_core::record::{self, Format};
+use trtfarm_core::name::{Name, Namespace, Tag};
+use trtfarm_core::record::{self, Format, JobRecord};
+use trtfarm_core::scope::Scope;
 use trtfarm_core::signing::{Signable, Signed};
 use trtfarm_core::text::join;
 use trtfarm_core::token::{Token, TokenRecord, TokenRole};
 use trtfarm_core::{Code, Digest, Problem, Result};
 
 use super::Coordinator;
-use crate::{now, random};
-
-/// How long a token is trusted without asking the store, and so how long a revocation takes.
-const TOKEN_TRUST: Duration = Duration::from_secs(3);
-const MAX_LABEL: usize = 200;
-
-pub struct TokenCache(Cache<Digest, (TokenRecord, Instant)>);
-
-impl Default for TokenCache {
-    fn default() -> Self {
-        Self(Cache::new(4096))
-    }
-}
 
 /// Proof that an attempt was issued. It says all that is needed to take the attempt's result, even
 /// after NATS has lost its data.
@@ -36,6 +22,8 @@ pub struct Ticket {
     pub format: Format,
     pub job: JobId,
     pub attempt: Attempt,
+    /// The id of the one token that may use it.
+    token: Option<String>,
 }
 
 impl Signable for Ticket {
@@ -45,7 +33,9 @@ impl Signable for Ticket {
 #[derive(Clone)]
 pub struct Caller {
     pub role: TokenRole,
-    pub token_id: Option<String>,
+    pub scope: Scope,
+    /// Its token, by digest. The one caller of a local coordinator has none.
+    pub(super) token: Option<(Digest, Arc<TokenRecord>)>,
     ticket: Option<Ticket>,
 }
 
@@ -54,6 +44,17 @@ fn forbidden(message: impl Into<String>) -> Problem {
 }
 
 impl Caller {
+    pub fn token_id(&self) -> Option<String> {
+        self.token.as_ref().map(|(_, record)| record.id.clone())
+    }
+
+    /// An agent picks its own id, so each token has a space of them, and none can speak for another's.
+    pub fn agent_id(&self, own: &AgentId) -> Result<AgentId> {
+        self.allow(&[TokenRole::Agent])?;
+        self.token_id()
+            .map_or(Ok(own.clone()), |token| Digest::of(format!("{token} {own}")).short().parse())
+    }
+
     /// Admits an admin, and any of `roles`.
     pub fn allow(&self, roles: &[TokenRole]) -> Result<()> {
         if self.role == TokenRole::Admin || roles.contains(&self.role) {
@@ -64,12 +65,53 @@ impl Caller {
             .hint(format!("Use one with the role {needed}; `trtfarm token create` makes them.")))
     }
 
+    fn within(&self, is_within: bool, what: std::fmt::Arguments<'_>) -> Result<()> {
+        if is_within {
+            return Ok(());
+        }
+        let show = |patterns: String| if patterns.is_empty() { "*".to_owned() } else { patterns };
+        let (names, tags) =
+            (show(join(&self.scope.names, ", ")), show(join(&self.scope.tags, ", ")));
+        Err(forbidden(format!("this token cannot {what}"))
+            .hint(format!("It is for the names {names}, and the tags {tags}.")))
+    }
+
+    pub fn allow_namespace(&self, namespace: &Namespace) -> Result<()> {
+        self.allow(&[TokenRole::Submit])?;
+        self.within(
+            self.scope.has_part_of(namespace),
+            format_args!("use the namespace `{namespace}`"),
+        )
+    }
+
+    pub fn may_read(&self, name: &Name, tag: &Tag) -> bool {
+        self.scope.has_name(name) && (self.role != TokenRole::Fetch || self.scope.has_tag(tag))
+    }
+
+    pub fn allow_reading(&self, name: &Name, tag: &Tag) -> Result<()> {
+        self.allow(&[TokenRole::Submit, TokenRole::Fetch])?;
+        self.within(self.may_read(name, tag), format_args!("read {name}:{tag}"))
+    }
+
+    pub fn allow_moving(&self, name: &Name, tag: &Tag) -> Result<()> {
+        self.allow(&[TokenRole::Submit])?;
+        self.within(
+            self.scope.has_name(name) && self.scope.has_tag(tag),
+            format_args!("move {name}:{tag}"),
+        )
+    }
+
+    /// A pin's label counts as a tag.
+    pub fn allow_pinning(&self, namespace: &Namespace, label: &Tag) -> Result<()> {
+        self.allow_namespace(namespace)?;
+        self.within(self.scope.has_tag(label), format_args!("change the pins labelled {label}"))
+    }
+
     /// The attempt that an agent is calling for.
     pub fn ticket(&self) -> Result<&Ticket> {
         self.allow(&[TokenRole::Agent])?;
-        self.ticket
-            .as_ref()
-            .ok_or_else(|| forbidden("an agent may do this only for a job that it was given"))
+        let own = self.ticket.as_ref().filter(|ticket| ticket.token == self.token_id());
+        own.ok_or_else(|| forbidden("an agent may do this only for a job that it was given"))
     }
 
     fn ticket_in(&self, namespace: &Namespace) -> Result<&Ticket> {
@@ -83,61 +125,114 @@ impl Caller {
     pub fn allow_upload(&self, namespace: &Namespace) -> Result<()> {
         match self.role {
             TokenRole::Agent => self.ticket_in(namespace).map(drop),
-            _ => self.allow(&[TokenRole::Submit]),
+            _ => self.allow_namespace(namespace),
         }
     }
 }
 
 impl Coordinator {
     pub async fn authenticate(&self, token: Option<Token>, ticket: Option<&str>) -> Result<Caller> {
-        let (role, token_id) = match self.settings.local {
-            true => (TokenRole::Admin, None),
-            false => self.known_token(token).await.map(|record| (record.role, Some(record.id)))?,
-        };
-        let open = |text| {
-            let signed: Signed = serde_json::from_slice(&hex::decode(text).ok()?).ok()?;
-            signed.open(&self.keys).ok()
-        };
-        let ticket = ticket
-            .map(|text| open(text).ok_or_else(|| forbidden("this farm did not issue that ticket")));
-        Ok(Caller { role, token_id, ticket: ticket.transpose()? })
-    }
-
-    async fn known_token(&self, token: Option<Token>) -> Result<TokenRecord> {
-        let refuse = |message| {
-            Problem::new(Code::Unauthorized, message).hint(
-                "Set TRTFARM_TOKEN (over HTTP, `Authorization: Bearer`) to one from `trtfarm token create`. \
-                 The first is in admin.token in the coordinator's TRTFARM_HOME.",
-            )
-        };
-        let digest = token.ok_or_else(|| refuse("the farm needs a token"))?.digest();
-        if let Some((record, _)) =
-            self.tokens.0.get(&digest).filter(|(_, read)| read.elapsed() < TOKEN_TRUST)
-        {
-            return Ok(record);
+        let mut caller =
+            Caller { role: TokenRole::Admin, scope: Scope::default(), token: None, ticket: None };
+        if !self.settings.local {
+            let digest = token.as_ref().map(Token::digest);
+            let record = self.known_token(digest).await?;
+            (caller.role, caller.scope) = (record.role, record.scope.clone());
+            caller.token = digest.map(|digest| (digest, record));
         }
-        let record = self.store.token(digest).await?;
-        let record =
-            record.ok_or_else(|| refuse("the farm refused the token: it is unknown or revoked"))?;
-        self.tokens.0.insert(digest, (record.clone(), Instant::now()));
-        Ok(record)
+        if let Some(text) = ticket {
+            let signed = hex::decode(text)
+                .ok()
+                .and_then(|bytes| serde_json::from_slice::<Signed>(&bytes).ok());
+            let ticket = match signed
+                .as_ref()
+                .map(|signed| (signed, signed.open(&[self.signer.public()])))
+            {
+                // Another coordinator may have another key, while that is being rotated.
+                Some((signed, Err(_))) => signed.open(&self.keys_in_use().await?).ok(),
+                own => own.and_then(|(_, ticket)| ticket.ok()),
+            };
+            caller.ticket =
+                Some(ticket.ok_or_else(|| forbidden("this farm did not issue that ticket"))?);
+        }
+        Ok(caller)
     }
 
-    pub(super) fn issue_ticket(&self, job: &JobId, attempt: &Attempt) -> String {
-        let ticket =
-            Ticket { format: Format::default(), job: job.clone(), attempt: attempt.clone() };
+    pub(super) fn issue_ticket(&self, caller: &Caller, job: &JobId, attempt: &Attempt) -> String {
+        let ticket = Ticket {
+            format: Format::default(),
+            job: job.clone(),
+            attempt: attempt.clone(),
+            token: caller.token_id(),
+        };
         hex::encode(record::encode(&self.signer.sign(&ticket)))
     }
 
-    /// Agents read their job's sources, and fetch tokens read what builds have put out.
+    /// Whether a job is under one of the caller's names, or has answered a request that was.
+    pub(super) async fn may_see(&self, caller: &Caller, job: &JobRecord) -> Result<bool> {
+        let is_own =
+            |model| caller.scope.has_name(&Name { namespace: job.id.namespace.clone(), model });
+        Ok(caller.scope.has_name(&job.name)
+            || self.store.sharers(&job.id).await?.into_iter().any(is_own))
+    }
+
+    pub async fn allow_job(&self, caller: &Caller, id: &JobId) -> Result<()> {
+        caller.allow_namespace(&id.namespace)?;
+        caller.within(
+            self.may_see(caller, &*self.record(id).await?).await?,
+            format_args!("see job {id}"),
+        )
+    }
+
+    /// Cancelling a job holds back the tag of every request that waits for it.
+    pub async fn allow_cancelling(&self, caller: &Caller, id: &JobId) -> Result<()> {
+        self.allow_job(caller, id).await?;
+        if !caller.scope.is_open() {
+            for request in self.store.requests_waiting_for(id).await? {
+                let request = self.store.request(&id.namespace, &request).await?;
+                let may = caller.allow_moving(&request.name, &request.tag).is_ok();
+                caller.within(may, format_args!("cancel job {id}, which another tag waits for"))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a plan has been released under a tag that the caller may read, or is of a job of theirs.
+    pub(super) async fn may_have(
+        &self,
+        caller: &Caller,
+        namespace: &Namespace,
+        manifest: Digest,
+    ) -> Result<bool> {
+        let is_fetch = caller.role == TokenRole::Fetch;
+        if caller.scope.has_all_of(namespace) && (!is_fetch || caller.scope.tags.is_empty()) {
+            return Ok(true);
+        }
+        if self
+            .store
+            .releases_of(namespace, manifest)
+            .await?
+            .iter()
+            .any(|(name, tag)| caller.may_read(name, tag))
+        {
+            return Ok(true);
+        }
+        match self.store.find_manifest(namespace, manifest).await?.filter(|_| !is_fetch) {
+            Some(manifest) => self.may_see(caller, &*self.record(&manifest.job).await?).await,
+            None => Ok(false),
+        }
+    }
+
+    /// Agents read their job's sources. Only a submitter with a whole namespace reads any other
+    /// source, and the rest read the plans that they may have.
     pub async fn allow_read(
         &self,
         caller: &Caller,
         namespace: &Namespace,
         file: Digest,
     ) -> Result<()> {
+        let grant = (caller.token_id(), namespace.clone(), file);
         let allowed = match caller.role {
-            TokenRole::Admin | TokenRole::Submit => true,
             TokenRole::Agent => {
                 let job = self.record(&caller.ticket_in(namespace)?.job).await?;
                 job.inputs().any(|input| input.sha256 == file) || {
@@ -146,47 +241,21 @@ impl Coordinator {
                     plan.chain(timing_caches).any(|other| other.sha256 == file)
                 }
             }
-            TokenRole::Fetch => self.store.is_output(namespace, file).await?,
+            TokenRole::Admin | TokenRole::Submit if caller.scope.has_all_of(namespace) => true,
+            _ if !caller.scope.has_part_of(namespace) => false,
+            _ if self.tokens.grants.get(&grant).is_some() => true,
+            _ => {
+                for manifest in self.store.manifests_with_output(namespace, file).await? {
+                    if self.may_have(caller, namespace, manifest).await? {
+                        self.tokens.grants.insert(grant, ());
+                        return Ok(());
+                    }
+                }
+                false
+            }
         };
-        if allowed {
-            Ok(())
-        } else {
-            Err(forbidden(format!("this `{}` token cannot read that file", caller.role)))
-        }
-    }
-
-    /// Makes `token` valid, unless it was revoked.
-    pub async fn register_token(&self, token: &Token, new: NewToken) -> Result<IssuedToken> {
-        if new.label.as_ref().is_some_and(|label| label.len() > MAX_LABEL) {
-            return Err(Problem::input("the label is too long")
-                .hint(format!("Keep it to {MAX_LABEL} bytes.")));
-        }
-        let NewToken { role, label } = new;
-        let record = TokenRecord {
-            format: Format::default(),
-            id: token.digest().short(),
-            role,
-            label,
-            created: now(),
-        };
-        self.store.add_token(token.digest(), &record).await?;
-        Ok(IssuedToken { token: token.expose().to_owned(), id: record.id, role })
-    }
-
-    pub async fn create_token(&self, new: NewToken) -> Result<IssuedToken> {
-        self.register_token(&Token::new(random()), new).await
-    }
-
-    pub async fn revoke_token(&self, id: &str) -> Result<TokenRecord> {
-        let record =
-            self.store.tokens().await?.into_iter().find(|token| token.id == id).ok_or_else(
-                || {
-                    Problem::new(Code::NotFound, format!("no valid token has the id `{id}`"))
-                        .hint("`trtfarm token list` shows the ids.")
-                },
-            )?;
-        self.store.revoke_token(&record, now()).await?;
-        self.tokens.0.clear();
-        Ok(record)
+        allowed
+            .then_some(())
+            .ok_or_else(|| forbidden(format!("this `{}` token cannot read that file", caller.role)))
     }
 }

@@ -5,14 +5,19 @@ use std::time::Duration;
 use tokio::time::Instant;
 use trtfarm_core::api::{Assignment, Claim, Directive};
 use trtfarm_core::file::Blob;
+use trtfarm_core::id::AgentId;
 use trtfarm_core::job::{Attempt, Event, Job, Progress};
+use trtfarm_core::name::Namespace;
 use trtfarm_core::record::{Ending, JobRecord, Product};
+use trtfarm_core::text::printable;
+use trtfarm_core::token::redact;
 use trtfarm_core::version::Flavor;
 use trtfarm_core::wire::{Frame, MAX_FRAME_TEXT};
-use trtfarm_core::{Code, Context, Digest, Problem, Result, dispatch};
+use trtfarm_core::{Code, Context, Digest, Problem, Result};
 
 use super::Coordinator;
-use super::access::Ticket;
+use super::access::{Caller, Ticket};
+use super::logs::MAX_LOG_BYTES;
 use crate::{new_serial, now};
 
 /// How many of the best jobs a slot tries for before it looks again.
@@ -22,41 +27,57 @@ const MAX_TIMING_CACHES: usize = 8;
 const MAX_NOTE_CHARS: usize = 500;
 
 pub(super) fn note(text: &str) -> String {
-    text.chars().take(MAX_NOTE_CHARS).collect()
+    printable(&redact(text)).replace('\n', " ").chars().take(MAX_NOTE_CHARS).collect()
 }
 
 impl Coordinator {
     /// Leases the best job for a free slot, waiting up to `wait` for there to be one.
-    pub async fn claim(&self, claim: &Claim, wait: Duration) -> Result<Option<Assignment>> {
+    pub async fn claim(
+        &self,
+        caller: &Caller,
+        mut claim: Claim,
+        wait: Duration,
+    ) -> Result<Option<Assignment>> {
+        claim.agent = caller.agent_id(&claim.agent)?;
+        claim.slot.offers.retain(|offer| caller.scope.has_target(&offer.target));
         // A slot that asks for work has none, so a lease in its name is from before a restart or
         // from an answer that never arrived.
-        let same_slot =
-            |holder: &Attempt| holder.agent == claim.agent && holder.slot == claim.slot.name;
-        self.take_back(same_slot, "the agent came back without the job").await?;
-        let (deadline, mut changes) = (Instant::now() + wait, self.mirror().watch());
+        self.take_back(&claim.agent, Some(&claim.slot.name), "the agent came back without the job")
+            .await?;
+
+        let deadline = Instant::now() + wait;
+        let mut changes =
+            self.mirror().changes(claim.slot.offers.iter().map(|offer| offer.target.id()));
         while Instant::now() < deadline {
-            for job in self.candidates(claim) {
-                if let Some(assignment) = self.try_lease(claim, &job).await? {
+            for job in self.candidates(caller, &claim) {
+                if let Some((digest, _)) = &caller.token {
+                    // It may have been revoked while this waited.
+                    self.known_token(Some(*digest)).await?;
+                }
+                if let Some(assignment) = self.try_lease(caller, &claim, &job).await? {
                     return Ok(Some(assignment));
                 }
             }
             // Time alone makes a job claimable once its retry delay has passed.
-            let _ = tokio::time::timeout(Duration::from_millis(500), changes.changed()).await;
+            let _ = tokio::time::timeout(Duration::from_secs(1), changes.next()).await;
         }
         Ok(None)
     }
 
-    /// Takes back the leases of attempts that are known to be over, without waiting for them to
-    /// run out.
+    /// Takes back the leases of an agent, or of one of its slots, without waiting for them to run out.
     pub(super) async fn take_back(
         &self,
-        is_over: impl Fn(&Attempt) -> bool,
+        agent: &AgentId,
+        slot: Option<&str>,
         why: &str,
     ) -> Result<()> {
         let held = |job: &Job| {
-            Some((job.holder().filter(|holder| is_over(holder))?.id.clone(), job.clone()))
+            let holder =
+                job.holder().filter(|holder| slot.is_none_or(|slot| holder.slot == slot))?;
+            Some((holder.id.clone(), job.clone()))
         };
-        let stale: Vec<_> = self.mirror().contents().jobs().filter_map(held).collect();
+        let stale: Vec<_> =
+            self.mirror().contents().queue.held_by(agent).filter_map(held).collect();
         for (attempt, job) in stale {
             self.board
                 .apply(&job.target, &job.id, &Event::Abandon { attempt, why: why.into() })
@@ -65,16 +86,27 @@ impl Coordinator {
         Ok(())
     }
 
-    fn candidates(&self, claim: &Claim) -> Vec<Job> {
-        let (contents, offers) = (self.mirror().contents(), &claim.slot.offers);
-        let targets = super::fleet::distinct_targets(offers);
-        let jobs: Vec<&Job> =
-            targets.iter().flat_map(|target| contents.jobs_for(target.id())).collect();
-        dispatch::rank(&jobs, offers, now()).into_iter().take(CANDIDATES).cloned().collect()
+    fn candidates(&self, caller: &Caller, claim: &Claim) -> Vec<Job> {
+        let (contents, admits) =
+            (self.mirror().contents(), |it: &Namespace| caller.scope.has_all_of(it));
+        contents
+            .queue
+            .rank(&claim.slot.offers, admits, now(), CANDIDATES)
+            .into_iter()
+            .cloned()
+            .collect()
     }
 
-    async fn try_lease(&self, claim: &Claim, job: &Job) -> Result<Option<Assignment>> {
-        let record = self.record(&job.id).await?;
+    async fn try_lease(
+        &self,
+        caller: &Caller,
+        claim: &Claim,
+        job: &Job,
+    ) -> Result<Option<Assignment>> {
+        let Some(record) = self.store.job(&job.id).await? else {
+            // As after the store was restored from a backup, and NATS was not.
+            return self.board.remove(&job.target, &job.id).await.map(|()| None);
+        };
         // The board can hold a job that has ended, after a crash or a race with the reconciler.
         if self.store.outcome(&job.id).await?.is_some() {
             return self.wrap_up(&record).await.map(|()| None);
@@ -102,7 +134,7 @@ impl Coordinator {
         };
         tracing::info!(job = %job.id, "{} for {}: leased to {}", record.name, record.target, attempt.agent_name);
         Ok(Some(Assignment {
-            ticket: self.issue_ticket(&job.id, &attempt),
+            ticket: self.issue_ticket(caller, &job.id, &attempt),
             attempt: job.attempts.len(),
             job: job.id,
             target: record.target.clone(),
@@ -162,11 +194,19 @@ impl Coordinator {
             return Ok(Directive { stop: true });
         }
         let progress = Progress { phase: note(&frame.phase), host_memory: frame.host_memory };
-        if !frame.text.is_empty() {
-            let id = format!("{}.{}", attempt.id, frame.sequence);
+        let text = printable(&redact(&frame.text)).into_owned();
+        let logged = self
+            .board
+            .renew(&record, &Event::Renew(attempt.clone(), progress), text.len() as u64)
+            .await?;
+        if !text.is_empty() && logged <= MAX_LOG_BYTES as u64 {
+            let (id, mut frame) = (
+                format!("{}.{}", attempt.id, frame.sequence),
+                Frame { text, phase: String::new(), ..frame },
+            );
+            frame.text.truncate(frame.text.floor_char_boundary(2 * MAX_FRAME_TEXT));
             self.board.bus.append(job, &id, frame.encode().into()).await?;
         }
-        self.board.apply(record.target.id(), job, &Event::Renew(attempt.clone(), progress)).await?;
         Ok(Directive { stop: false })
     }
 }

@@ -62,12 +62,17 @@ impl Coordinator {
 
     /// For a job that has ended: settles the requests that waited for it, and clears it off the bus.
     pub(super) async fn wrap_up(&self, record: &JobRecord) -> Result<()> {
-        for id in self.store.requests_waiting_for(&record.id).await? {
-            self.settle(&self.store.request(&record.id.namespace, &id).await?).await?;
-            self.store.stop_waiting(&record.id, &id).await?;
-        }
+        self.settle_all(&record.id).await?;
         self.board.bus.forget(&record.id).await?;
-        self.board.remove(record).await
+        self.board.remove(record.target.id(), &record.id).await
+    }
+
+    pub(super) async fn settle_all(&self, job: &JobId) -> Result<()> {
+        for id in self.store.requests_waiting_for(job).await? {
+            self.settle(&self.store.request(&job.namespace, &id).await?).await?;
+            self.store.stop_waiting(job, &id).await?;
+        }
+        Ok(())
     }
 
     /// Moves a request's tag once every job that is not optional has succeeded, and records its end

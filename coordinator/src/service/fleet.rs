@@ -1,40 +1,54 @@
 //! Which agents and targets the farm has.
 
-use std::collections::BTreeMap;
-
 use trtfarm_core::api::{AgentStatus, TargetStatus, Welcome};
-use trtfarm_core::fleet::{AgentInfo, Offer, Presence, Slot};
+use trtfarm_core::fleet::{AgentInfo, Presence, Slot};
 use trtfarm_core::id::AgentId;
-use trtfarm_core::job::Job;
 use trtfarm_core::target::{Target, TargetId};
+use trtfarm_core::text::join;
 use trtfarm_core::{Code, Problem, Result};
 
 use super::Coordinator;
+use super::access::Caller;
+use super::attempts::note;
+use super::offers::distinct_targets;
 use crate::now;
 
 /// An agent's description goes into one NATS message.
 const MAX_INFO_BYTES: usize = 512 << 10;
 
-/// The targets of these offers, once each, in the order of their ids.
-pub fn distinct_targets<'a>(offers: impl IntoIterator<Item = &'a Offer>) -> Vec<Target> {
-    let by_id: BTreeMap<_, _> =
-        offers.into_iter().map(|offer| (offer.target.id(), &offer.target)).collect();
-    by_id.into_values().cloned().collect()
-}
-
 impl Coordinator {
-    pub async fn greet(&self, id: AgentId, info: AgentInfo) -> Result<Welcome> {
+    /// Offers for targets that the caller's token is not for are passed over.
+    pub async fn greet(
+        &self,
+        caller: &Caller,
+        id: AgentId,
+        mut info: AgentInfo,
+    ) -> Result<Welcome> {
         if trtfarm_core::record::encode(&info).len() > MAX_INFO_BYTES {
             return Err(Problem::new(Code::TooLarge, "the agent offers too many targets")
                 .hint("Give it fewer interpreters, or run several agents."));
         }
-        let now = now();
-        for offer in info.offers().filter(|_| !self.settings.local) {
-            self.store.remember_offer(offer, now).await?;
+        if !info.offers().any(|offer| caller.scope.has_target(&offer.target))
+            && !caller.scope.targets.is_empty()
+        {
+            return Err(Problem::new(
+                Code::Forbidden,
+                format!("this token is only for {}", join(&caller.scope.targets, ", ")),
+            )
+            .hint(format!("This agent offers {}.", join(distinct_targets(info.offers()), ", "))));
         }
-        let was_online =
-            self.mirror().contents().agents().any(|it| it.id == id && it.is_online(now));
-        if !was_online && !self.settings.local {
+        for slot in &mut info.slots {
+            slot.offers.retain(|offer| caller.scope.has_target(&offer.target));
+            slot.out_of_service = slot.out_of_service.as_deref().map(note);
+        }
+        info.name = note(&info.name);
+
+        let now = now();
+        let is_known = |it: &Presence| it.is_online(now) && it.info.offers().eq(info.offers());
+        if !self.settings.local && !self.mirror().contents().agent(&id).is_some_and(is_known) {
+            for offer in info.offers() {
+                self.store.remember_offer(offer, now).await?;
+            }
             for target in self.store.retired_targets().await? {
                 if info.offers().any(|offer| *offer.target.id() == target) {
                     self.store.set_retired(&target, false).await?;
@@ -49,46 +63,21 @@ impl Coordinator {
 
     pub async fn leave(&self, id: &AgentId) -> Result<()> {
         self.board.set_offline(id).await?;
-        self.take_back(|holder| holder.agent == *id, "the agent was stopped").await
-    }
-
-    /// Every offer that a request may use, best first: those of online agents, then the newest.
-    /// A local build has only this host's.
-    pub(super) async fn offers(&self) -> Result<Vec<Offer>> {
-        let (mut remembered, retired) = match self.settings.local {
-            true => Default::default(),
-            false => tokio::try_join!(self.store.offers(), self.store.retired_targets())?,
-        };
-        let contents = self.mirror().contents();
-        let online =
-            contents.agents().filter(|agent| self.settings.local || agent.is_online(now()));
-        let online: Vec<&Offer> = online.flat_map(|agent| agent.info.offers()).collect();
-        if self.settings.local {
-            return Ok(online.into_iter().cloned().collect());
-        }
-        remembered.retain(|offer| !retired.contains(offer.target.id()) || online.contains(&offer));
-        remembered.sort_by_cached_key(|offer| !online.contains(&offer));
-        Ok(remembered)
+        self.take_back(id, None, "the agent was stopped").await
     }
 
     pub async fn targets(&self) -> Result<Vec<TargetStatus>> {
-        let targets = distinct_targets(&self.offers().await?);
+        let targets = distinct_targets(&self.offers(&[]).await?);
         let (contents, now) = (self.mirror().contents(), now());
-        let status = |target: Target| {
-            let serves = |agent: &&Presence| {
-                agent.info.offers().any(|offer| offer.target.id() == target.id())
-            };
-            let agents: Vec<&Presence> = contents.agents().filter(serves).collect();
-            let count = |leased| {
-                contents.jobs_for(target.id()).filter(|job| job.lease.is_some() == leased).count()
-            };
-            TargetStatus {
-                agents_online: agents.iter().filter(|agent| agent.is_online(now)).count(),
-                last_seen: agents.iter().map(|agent| agent.last_seen).max(),
-                queued: count(false),
-                running: count(true),
-                target,
-            }
+        let status = |target: Target| TargetStatus {
+            agents_online: contents
+                .agents_for(target.id())
+                .filter(|agent| agent.is_online(now))
+                .count(),
+            last_seen: contents.agents_for(target.id()).map(|agent| agent.last_seen).max(),
+            queued: contents.queue.lanes_of(target.id()).map(|ids| ids.len()).sum(),
+            running: contents.queue.running_on(target.id()).count(),
+            target,
         };
         Ok(targets.into_iter().map(status).collect())
     }
@@ -105,8 +94,16 @@ impl Coordinator {
                 .hint("Stop it first, or take that TensorRT off its host."));
         }
         self.store.set_retired(id, true).await?;
-        let jobs: Vec<_> =
-            self.mirror().contents().jobs_for(id).map(|job| job.id.clone()).collect();
+        self.offers.forget().await;
+        let jobs: Vec<_> = {
+            let queue = &self.mirror().contents().queue;
+            queue
+                .lanes_of(id)
+                .flatten()
+                .chain(queue.running_on(id).map(|job| &job.id))
+                .cloned()
+                .collect()
+        };
         for job in jobs {
             self.cancel(&job).await?;
         }
@@ -124,17 +121,19 @@ impl Coordinator {
             Some((!agent.is_online(now), least?))
         };
         contents
-            .agents()
+            .agents_for(target.id())
             .filter_map(free)
             .min()
             .map(|(_, free)| free)
             .filter(|_| target.is_device())
     }
 
-    pub fn agents(&self) -> Vec<AgentStatus> {
+    pub fn agents(&self, caller: &Caller) -> Vec<AgentStatus> {
         let contents = self.mirror().contents();
         let status = |agent: &Presence| {
-            let runs = |job: &&Job| job.holder().is_some_and(|holder| holder.agent == agent.id);
+            let jobs = contents.queue.held_by(&agent.id).map(|job| &job.id);
+            let broken =
+                |slot: &Slot| Some(format!("{}: {}", slot.name, slot.out_of_service.as_ref()?));
             AgentStatus {
                 id: agent.id.clone(),
                 name: agent.info.name.clone(),
@@ -142,7 +141,12 @@ impl Coordinator {
                 online: agent.is_online(now()),
                 last_seen: agent.last_seen,
                 targets: distinct_targets(agent.info.offers()),
-                jobs: contents.jobs().filter(runs).map(|job| job.id.clone()).collect(),
+                jobs: jobs
+                    .filter(|job| caller.scope.has_part_of(&job.namespace))
+                    .cloned()
+                    .collect(),
+                out_of_service: agent.info.slots.iter().filter_map(broken).collect(),
+                warnings: agent.info.warnings.clone(),
             }
         };
         let mut agents: Vec<AgentStatus> = contents.agents().map(status).collect();

@@ -12,7 +12,7 @@ use super::Coordinator;
 
 const PAGE_BYTES: usize = 1 << 20;
 /// Agents send less than this over all of a job's attempts.
-const MAX_KEPT_BYTES: usize = 64 << 20;
+pub const MAX_LOG_BYTES: usize = 64 << 20;
 
 /// A place in a log, in both of its homes.
 #[derive(Clone, Copy, Default)]
@@ -67,7 +67,7 @@ impl Coordinator {
 
     /// Copies a job's log into the store.
     pub(super) async fn keep_log(&self, id: &JobId) -> Result<()> {
-        self.store.put_log(id, self.live_log(id, &mut 0, MAX_KEPT_BYTES).await?).await
+        self.store.put_log(id, self.live_log(id, &mut 0, MAX_LOG_BYTES).await?).await
     }
 
     async fn live_log(&self, id: &JobId, position: &mut u64, enough: usize) -> Result<String> {

@@ -8,6 +8,7 @@ use trtfarm_core::record::Ending;
 use trtfarm_core::{Digest, Problem, Result};
 
 use super::Coordinator;
+use super::access::Caller;
 
 const MAX_TRIALS: usize = 200;
 const MEASURED_PER_TARGET: usize = 200;
@@ -40,21 +41,32 @@ impl Coordinator {
     }
 
     /// The memory of the plans that were built from a graph, whatever its weights. Newest first.
-    pub async fn measured(&self, namespace: &Namespace, graph: Digest) -> Result<Vec<Measured>> {
+    pub async fn measured(
+        &self,
+        caller: &Caller,
+        namespace: &Namespace,
+        graph: Digest,
+    ) -> Result<Vec<Measured>> {
         let digests = self.store.manifests_of_graph(namespace, graph, MEASURED_PER_TARGET).await?;
         let read = |digest| async move {
-            let manifest = self.store.manifest(namespace, digest).await?;
+            let manifest = self.store.find_manifest(namespace, digest).await?;
+            let (Some(manifest), true) =
+                (manifest, self.may_have(caller, namespace, digest).await?)
+            else {
+                return Ok(None);
+            };
             let checks = self.store.verifications(namespace, digest).await?;
-            Ok::<_, Problem>(Measured {
+            Ok::<_, Problem>(Some(Measured {
                 job: manifest.job,
                 target: manifest.target,
                 options: manifest.spec.options,
                 memory: manifest.product.memory,
                 run_memory: checks.iter().filter_map(|run| run.measurement.run_memory.device).max(),
-            })
+            }))
         };
-        let mut all: Vec<_> =
+        let all: Vec<_> =
             futures::stream::iter(digests).map(read).buffered(8).try_collect().await?;
+        let mut all: Vec<Measured> = all.into_iter().flatten().collect();
         all.sort_by(|a, b| b.job.cmp(&a.job));
         Ok(all)
     }

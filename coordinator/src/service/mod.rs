@@ -6,21 +6,25 @@ mod devices;
 mod ending;
 mod fleet;
 mod imports;
+mod keys;
 mod logs;
 mod memory;
+mod offers;
 mod reconcile;
 mod releases;
 mod results;
 mod status;
 mod submit;
 mod tags;
+mod tokens;
+mod upkeep;
 mod uploads;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use trtfarm_core::signing::{PublicKey, Signer};
-use trtfarm_core::{Problem, Result};
+use trtfarm_core::Result;
+use trtfarm_core::signing::Signer;
 use trtfarm_store::Store;
 
 use crate::board::Board;
@@ -41,9 +45,9 @@ pub struct Coordinator {
     pub(crate) store: Arc<Store>,
     board: Board,
     signer: Signer,
-    keys: Vec<PublicKey>,
     settings: Settings,
-    tokens: access::TokenCache,
+    tokens: tokens::TokenCache,
+    offers: offers::Remembered,
     commits: uploads::Commits,
 }
 
@@ -54,28 +58,14 @@ impl Coordinator {
         signer: Signer,
         settings: Settings,
     ) -> Result<Arc<Self>> {
-        let (mut keys, own) = (store.keys().await?, signer.public());
-        if !keys.iter().any(|key| key.ed25519 == own.ed25519) {
-            if let Some(listed) = keys.first().filter(|_| !settings.add_signing_key) {
-                let message = format!(
-                    "this store is signed with key {}, which this coordinator lacks",
-                    listed.key_id
-                );
-                return Err(Problem::input(message).hint(
-                    "Copy signing.key from the first coordinator's TRTFARM_HOME, or name the copy with \
-                     --signing-key. If it is lost, pass --add-signing-key once.",
-                ));
-            }
-            store.add_key(&own).await?;
-            keys.push(own);
-        }
+        keys::admit(&store, &signer.public(), settings.add_signing_key).await?;
         Ok(Arc::new(Self {
             store: Arc::new(store),
             board: Board { bus, lease: settings.lease },
             signer,
-            keys,
             settings,
-            tokens: access::TokenCache::default(),
+            tokens: tokens::TokenCache::default(),
+            offers: offers::Remembered::default(),
             commits: uploads::Commits::default(),
         }))
     }

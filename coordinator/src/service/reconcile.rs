@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use tokio::time::Instant;
 use trtfarm_core::Result;
+use trtfarm_core::fleet::Presence;
 use trtfarm_core::id::JobId;
 use trtfarm_core::job::{Event, Job};
 
@@ -13,24 +15,43 @@ use crate::now;
 
 const TICK: Duration = Duration::from_millis(250);
 const SWEEP_EVERY: Duration = Duration::from_secs(15);
+/// A sweep of a long queue is followed by a rest this many times as long.
+const SWEEP_REST: u32 = 20;
+const RESTORED_AT_ONCE: usize = 16;
+/// How long an agent that is away stays listed. Its targets stay for good.
+const AGENT_MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
 
 impl Coordinator {
     pub async fn reconcile_forever(self: Arc<Self>) {
-        let position = self.mirror().watch();
-        let (mut epoch, mut next_sweep, mut expire_from) = (None, Instant::now(), Instant::now());
+        // Apart, so that a long sweep holds up no lease.
+        tokio::join!(self.expire_forever(), self.sweep_forever());
+    }
+
+    async fn expire_forever(&self) {
+        let (position, mut epoch, mut expire_from) = (self.mirror().watch(), None, Instant::now());
         loop {
             if self.is_ready() {
                 let current = Some(position.borrow().epoch);
                 if std::mem::replace(&mut epoch, current) != current {
                     // The farm was down, not the agents: they get one lease's time to be heard.
-                    (next_sweep, expire_from) =
-                        (Instant::now(), Instant::now() + self.settings.lease);
-                }
-                if Instant::now() >= next_sweep && !self.settings.local {
-                    next_sweep = Instant::now() + SWEEP_EVERY;
-                    self.sweep().await;
+                    expire_from = Instant::now() + self.settings.lease;
                 }
                 self.expire(Instant::now() >= expire_from).await;
+            }
+            tokio::time::sleep(TICK).await;
+        }
+    }
+
+    async fn sweep_forever(&self) {
+        let (position, mut epoch, mut next) = (self.mirror().watch(), None, Instant::now());
+        loop {
+            let (current, started) = (Some(position.borrow().epoch), Instant::now());
+            if self.is_ready()
+                && !self.settings.local
+                && (std::mem::replace(&mut epoch, current) != current || started >= next)
+            {
+                self.sweep().await;
+                next = Instant::now() + SWEEP_EVERY.max(started.elapsed() * SWEEP_REST);
             }
             tokio::time::sleep(TICK).await;
         }
@@ -42,7 +63,7 @@ impl Coordinator {
             job.lease.as_ref().is_some_and(|lease| leases_too && lease.expires <= now())
         };
         let due = |job: &&Job| job.is_exhausted() || overdue(job);
-        let jobs: Vec<Job> = self.mirror().contents().jobs().filter(due).cloned().collect();
+        let jobs: Vec<Job> = self.mirror().contents().queue.active().filter(due).cloned().collect();
         for job in jobs {
             let result = match job.holder() {
                 Some(holder) => {
@@ -63,18 +84,31 @@ impl Coordinator {
             Ok(open) => open,
             Err(problem) => return tracing::warn!("could not list open jobs: {problem}"),
         };
-        for id in open {
+        let restore = |id: JobId| async move {
             if let Err(problem) = self.restore(&id).await {
                 tracing::warn!(job = %id, "could not restore: {problem}");
             }
+        };
+        futures::stream::iter(open).for_each_concurrent(RESTORED_AT_ONCE, restore).await;
+
+        let is_gone = |agent: &&Presence| now().since(agent.last_seen) > AGENT_MEMORY;
+        let gone: Vec<_> = self
+            .mirror()
+            .contents()
+            .agents()
+            .filter(is_gone)
+            .map(|it| (it.id.clone(), it.last_seen))
+            .collect();
+        for (agent, seen) in gone {
+            let _ = self.board.forget_agent(&agent, seen).await;
         }
     }
 
     async fn restore(&self, id: &JobId) -> Result<()> {
-        let record = self.record(id).await?;
-        if self.mirror().contents().job(record.target.id(), id).is_some() {
+        if self.mirror().contents().queue.job(id).is_some() {
             return Ok(());
         }
+        let record = self.record(id).await?;
         match self.store.outcome(id).await? {
             Some(_) => self.wrap_up(&record).await,
             None => self.board.enqueue(&record.queued()).await,

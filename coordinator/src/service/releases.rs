@@ -10,6 +10,7 @@ use trtfarm_core::text::{closest, join};
 use trtfarm_core::{Code, Digest, Problem, Result, choose};
 
 use super::Coordinator;
+use super::access::Caller;
 
 const NAMES_PER_PAGE: usize = 50;
 
@@ -27,11 +28,14 @@ impl Coordinator {
     }
 
     /// The manifests whose plan is the file `plan`.
-    pub async fn release_of(&self, plan: Digest) -> Result<Release> {
+    pub async fn release_of(&self, caller: &Caller, plan: Digest) -> Result<Release> {
         let mut plans = Vec::new();
-        for namespace in self.store.namespaces().await? {
+        for namespace in self.namespaces_of(caller).await? {
             for digest in self.store.manifests_with_output(&namespace, plan).await? {
-                if self.store.manifest(&namespace, digest).await?.product.plan.sha256 == plan {
+                let manifest = self.store.find_manifest(&namespace, digest).await?;
+                if manifest.is_some_and(|it| it.product.plan.sha256 == plan)
+                    && self.may_have(caller, &namespace, digest).await?
+                {
                     plans.push(self.signed_plan(&namespace, digest).await?);
                 }
             }
@@ -72,24 +76,42 @@ impl Coordinator {
     }
 
     /// The plans that tags point at, for one name or for a page of names.
-    pub async fn plans(&self, only: Option<Name>, after: Option<&Name>) -> Result<Plans> {
-        let mut names = match only {
-            Some(name) => vec![name],
-            None => self.store.names().await?,
-        };
-        names.retain(|name| after.is_none_or(|after| name > after));
+    pub async fn plans(
+        &self,
+        caller: &Caller,
+        only: Option<Name>,
+        after: Option<&Name>,
+    ) -> Result<Plans> {
+        let mut names = Vec::from_iter(only);
+        let namespaces =
+            if names.is_empty() { self.namespaces_of(caller).await? } else { Vec::new() };
+        for namespace in
+            namespaces.iter().filter(|it| after.is_none_or(|after| **it >= after.namespace))
+        {
+            names.extend(self.store.names(namespace).await?);
+            names.retain(|name| {
+                caller.scope.has_name(name) && after.is_none_or(|after| name > after)
+            });
+            if names.len() > NAMES_PER_PAGE {
+                break;
+            }
+        }
         let next = (names.len() > NAMES_PER_PAGE).then(|| names[NAMES_PER_PAGE - 1].clone());
         names.truncate(NAMES_PER_PAGE);
-        let plans = try_join_all(names.iter().map(|name| self.plans_of(name))).await?;
+        let plans = try_join_all(names.iter().map(|name| self.plans_of(caller, name))).await?;
         Ok(Plans { plans: plans.concat(), next })
     }
 
-    async fn plans_of(&self, name: &Name) -> Result<Vec<TaggedPlan>> {
+    async fn plans_of(&self, caller: &Caller, name: &Name) -> Result<Vec<TaggedPlan>> {
         let mut plans = Vec::new();
-        for tag in self.store.tags(name).await? {
+        for tag in self.store.tags(name).await?.into_iter().filter(|tag| caller.may_read(name, tag))
+        {
             let Some(revision) = self.store.revision(name, &tag).await? else { continue };
             for digest in revision.manifests.into_values() {
-                let manifest = self.store.manifest(&name.namespace, digest).await?;
+                let Some(manifest) = self.store.find_manifest(&name.namespace, digest).await?
+                else {
+                    continue;
+                };
                 plans.push(TaggedPlan {
                     name: name.clone(),
                     tag: tag.clone(),
@@ -121,7 +143,7 @@ impl Coordinator {
         let tags = self.store.tags(name).await?;
         let hint = if tags.is_empty() {
             let names: Vec<String> =
-                self.store.names().await?.iter().map(Name::to_string).collect();
+                self.store.names(&name.namespace).await?.iter().map(Name::to_string).collect();
             match closest(&name.to_string(), names.iter().map(String::as_str)) {
                 Some(near) => format!("Did you mean `{near}`?"),
                 None => "A tag appears once every target of its build has succeeded. See `trtfarm plans`.".into(),

@@ -1,9 +1,12 @@
 //! Taking in what an attempt delivers.
 
+use std::collections::BTreeSet;
+
 use trtfarm_core::api::{Report, TimingUpdate};
 use trtfarm_core::job::{Attempt, Event};
 use trtfarm_core::record::{
-    Ending, Format, JobRecord, Level, Manifest, Measurement, PeakMemory, Product, Verification,
+    self, Ending, Format, JobRecord, Level, Manifest, Measurement, PeakMemory, Product,
+    Verification,
 };
 use trtfarm_core::spec::Role;
 use trtfarm_core::{Digest, Problem, Result};
@@ -11,47 +14,84 @@ use trtfarm_core::{Digest, Problem, Result};
 use super::Coordinator;
 use super::access::Ticket;
 use super::attempts::note;
+use super::submit::{MAX_PART_BYTES, too_large};
 use crate::now;
 
 impl Coordinator {
     pub async fn report(&self, Ticket { job, attempt, .. }: &Ticket, report: Report) -> Result<()> {
-        let record = self.record(job).await?;
+        if record::encode(&report).len() > MAX_PART_BYTES {
+            return Err(too_large("a report"));
+        }
+        let (record, mut digests) = (self.record(job).await?, BTreeSet::new());
+        let Report::Built { product, timing, .. } = &report else {
+            return self.take_report(&record, attempt, report).await;
+        };
+        digests
+            .extend(product.files().chain(timing.new).map(|file| file.sha256).chain([record.key]));
+        self.relying(&job.namespace, digests, self.take_report(&record, attempt, report)).await
+    }
+
+    async fn take_report(
+        &self,
+        record: &JobRecord,
+        attempt: &Attempt,
+        report: Report,
+    ) -> Result<()> {
+        let job = &record.id;
         let ended = self.store.outcome(job).await?.map(|outcome| outcome.ending);
         match (report, ended) {
             (Report::Built { product, measurement, timing, tries }, None) => {
-                let manifest = self.publish(&record, *product, measurement).await?;
-                self.update_timing(&record, timing).await?;
-                self.succeed(&record, manifest, &Attempt { tries, ..attempt.clone() }).await
+                let manifest = self.publish(record, *product, measurement).await?;
+                self.update_timing(record, timing).await?;
+                self.succeed(record, manifest, &Attempt { tries, ..attempt.clone() }).await
             }
             (Report::Verified { measurement }, None) => {
-                let (existing, _) = self.starting_point(&record).await?;
+                let (existing, _) = self.starting_point(record).await?;
                 let (manifest, product) =
                     existing.ok_or_else(|| Problem::input("this job has no plan to verify"))?;
-                self.record_verification(&record, manifest, measurement, product.build_memory)
+                self.record_verification(record, manifest, measurement, product.build_memory)
                     .await?;
-                self.succeed(&record, manifest, attempt).await
+                self.succeed(record, manifest, attempt).await
             }
             // The job was given up too soon. It stays failed, and the next request is a hit.
             (Report::Built { product, measurement, .. }, Some(Ending::Failed { .. })) => {
-                self.publish(&record, *product, measurement).await.map(drop)
+                self.publish(record, *product, measurement).await.map(drop)
             }
-            (Report::Failed { diagnosis, tries }, None) => {
+            (Report::Failed { diagnosis, is_suspect: true, .. }, None)
+                if self.has_other_agent(record, attempt) =>
+            {
+                self.requeue(
+                    record,
+                    attempt,
+                    &format!("{}, on a trivial model too", diagnosis.summary),
+                )
+                .await
+            }
+            (Report::Failed { diagnosis, tries, .. }, None) => {
                 let attempt = &Attempt { tries, ..attempt.clone() };
                 let holder = self
                     .board
-                    .job(&record)
+                    .job(record)
                     .await?
                     .and_then(|job| job.lease)
                     .map(|lease| lease.attempt);
                 match holder {
                     // A later attempt has the job now, and its own result decides.
                     Some(holder) if holder != attempt.id => Ok(()),
-                    _ => self.end(&record, Ending::Failed { diagnosis }, Some(attempt)).await,
+                    _ => self.end(record, Ending::Failed { diagnosis }, Some(attempt)).await,
                 }
             }
-            (Report::Abandoned { why }, None) => self.requeue(&record, attempt, &why).await,
-            (_, Some(_)) => self.wrap_up(&record).await,
+            (Report::Abandoned { why }, None) => self.requeue(record, attempt, &why).await,
+            (_, Some(_)) => self.wrap_up(record).await,
         }
+    }
+
+    fn has_other_agent(&self, record: &JobRecord, attempt: &Attempt) -> bool {
+        let (contents, job) = (self.mirror().contents(), record.queued());
+        let mut others = contents
+            .agents_for(&job.target)
+            .filter(|it| it.id != attempt.agent && it.is_online(now()));
+        others.any(|agent| agent.info.slots.iter().any(|slot| slot.would_take(&job)))
     }
 
     async fn requeue(&self, record: &JobRecord, attempt: &Attempt, why: &str) -> Result<()> {

@@ -7,12 +7,19 @@ use futures::{StreamExt, TryStreamExt};
 use trtfarm_core::api::{Build, PlanFile};
 use trtfarm_core::id::JobId;
 use trtfarm_core::job::{Job, Status};
+use trtfarm_core::name::Namespace;
 use trtfarm_core::record::{Ending, JobRecord, Measurement};
 use trtfarm_core::waiting::{self, Waiting};
 use trtfarm_core::{Code, Digest, Problem, Result};
 
 use super::Coordinator;
+use super::access::Caller;
+use super::offers::distinct_targets;
 use crate::now;
+
+const PAGES_SEARCHED: usize = 50;
+/// Longer than the reconciler takes to finish what a killed coordinator left.
+const SETTLING: Duration = Duration::from_secs(60);
 
 impl Coordinator {
     pub(super) async fn record(&self, id: &JobId) -> Result<Arc<JobRecord>> {
@@ -25,28 +32,69 @@ impl Coordinator {
     /// A job's state, as soon as it has ended or changes, or else after `wait`.
     pub async fn job(&self, id: &JobId, wait: Duration) -> Result<Build> {
         let record = self.record(id).await?;
-        let mut changes = self.mirror().watch();
+        let mut changes = self.mirror().changes([record.target.id()]);
         let before = self.on_board(&record);
         let build = self.view(&record).await?;
+        if before.is_none() && !build.status.is_finished() && !self.settings.local {
+            // Its coordinator may have been killed between storing it and queueing it.
+            let _ = self.board.enqueue(&record.queued()).await;
+        }
         if build.status.is_finished() || wait.is_zero() {
             return Ok(build);
         }
-        let changed =
-            async { while self.on_board(&record) == before && changes.changed().await.is_ok() {} };
+        let changed = async {
+            while self.on_board(&record) == before {
+                changes.next().await;
+            }
+        };
         // A job that is not on this board ends without a change here.
         let wait = if before.is_some() { wait } else { wait.min(Duration::from_secs(1)) };
         let _ = tokio::time::timeout(wait, changed).await;
         self.view(&record).await
     }
 
-    pub async fn jobs(&self, before: Option<&JobId>, limit: usize) -> Result<Vec<Build>> {
-        let ids = self.store.recent_jobs(before, limit).await?;
-        let view = |id: JobId| async move { self.job(&id, Duration::ZERO).await };
-        futures::stream::iter(ids).map(view).buffered(8).try_collect().await
+    pub(super) async fn namespaces_of(&self, caller: &Caller) -> Result<Vec<Namespace>> {
+        Ok(self
+            .store
+            .namespaces()
+            .await?
+            .into_iter()
+            .filter(|it| caller.scope.has_part_of(it))
+            .collect())
+    }
+
+    pub async fn jobs(
+        &self,
+        caller: &Caller,
+        mut before: Option<JobId>,
+        limit: usize,
+    ) -> Result<Vec<Build>> {
+        let (namespaces, mut jobs) = (self.namespaces_of(caller).await?, Vec::new());
+        let view = |id: JobId| async move {
+            match self.store.job(&id).await? {
+                Some(record) if self.may_see(caller, &record).await? => {
+                    self.job(&id, Duration::ZERO).await.map(Some)
+                }
+                _ => Ok(None),
+            }
+        };
+        // A token with part of a namespace sees only some of each page.
+        for _ in 0..PAGES_SEARCHED {
+            let ids = self.store.recent_jobs(&namespaces, before.as_ref(), limit).await?;
+            before = ids.last().filter(|_| ids.len() == limit).cloned();
+            let page: Vec<Option<Build>> =
+                futures::stream::iter(ids).map(view).buffered(32).try_collect().await?;
+            jobs.extend(page.into_iter().flatten());
+            if before.is_none() || jobs.len() >= limit {
+                break;
+            }
+        }
+        jobs.truncate(limit);
+        Ok(jobs)
     }
 
     fn on_board(&self, record: &JobRecord) -> Option<Job> {
-        self.mirror().contents().job(record.target.id(), &record.id).cloned()
+        self.mirror().contents().queue.job(&record.id).cloned()
     }
 
     pub(super) async fn view(&self, record: &JobRecord) -> Result<Build> {
@@ -63,9 +111,11 @@ impl Coordinator {
                 ..blank(record)
             });
         };
+        // Whoever is told of success may fetch at once, so the tags must have moved by then.
         if live.is_some() {
-            // Whoever is told of success may fetch at once, so the tags must have moved by then.
             self.wrap_up(record).await?;
+        } else if now().since(outcome.finished) < SETTLING {
+            self.settle_all(&record.id).await?;
         }
         let build = Build {
             status: outcome.ending.status(),
@@ -94,9 +144,11 @@ impl Coordinator {
     async fn with_plan(&self, build: Build, digest: Digest) -> Result<Build> {
         let namespace = &build.job.namespace;
         let (manifest, checks) = tokio::try_join!(
-            self.store.manifest(namespace, digest),
+            self.store.find_manifest(namespace, digest),
             self.store.verifications(namespace, digest)
         )?;
+        // A job's record can outlast its plan.
+        let Some(manifest) = manifest else { return Ok(build) };
         Ok(Build {
             plan: Some(PlanFile { file: manifest.product.plan, path: None }),
             manifest: Some(digest),
@@ -115,9 +167,13 @@ impl Coordinator {
 
     fn why_waiting(&self, job: &Job, record: &JobRecord) -> Waiting {
         let contents = self.mirror().contents();
-        let (jobs, agents): (Vec<_>, Vec<_>) =
-            (contents.jobs().collect(), contents.agents().collect());
-        waiting::explain(job, &record.target, &jobs, &agents, now())
+        let agents: Vec<_> = contents.agents_for(record.target.id()).collect();
+        let online = || {
+            distinct_targets(
+                contents.agents().filter(|it| it.is_online(now())).flat_map(|it| it.info.offers()),
+            )
+        };
+        waiting::explain(job, &record.target, &contents.queue, &agents, online, now())
     }
 }
 

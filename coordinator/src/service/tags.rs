@@ -69,7 +69,15 @@ impl Coordinator {
                     return self.describe(current).await;
                 }
             }
-            if self.store.add_revision(&next, &self.signer.sign(&next)).await? {
+            let add = async {
+                // Its plans may have been collected since they were read.
+                self.manifests(&next).await?;
+                self.store.add_revision(&next, &self.signer.sign(&next)).await
+            };
+            if self
+                .relying(&name.namespace, next.manifests.values().copied().collect(), add)
+                .await?
+            {
                 return self.describe(&next).await;
             }
         }
@@ -107,12 +115,17 @@ impl Coordinator {
     ) -> Result<()> {
         let namespace = &current.name.namespace;
         let (offers, retired, manifests) =
-            tokio::try_join!(self.offers(), self.store.retired_targets(), self.manifests(next))?;
+            tokio::try_join!(self.offers(&[]), self.store.retired_targets(), self.manifests(next))?;
         let mut dropped = Vec::new();
-        for Manifest { target, builder, .. } in self.manifests(current).await? {
-            if next.manifests.contains_key(target.id()) || retired.contains(target.id()) {
+        for (id, digest) in &current.manifests {
+            if next.manifests.contains_key(id) || retired.contains(id) {
                 continue;
             }
+            let Some(Manifest { target, builder, .. }) =
+                self.store.find_manifest(namespace, *digest).await?
+            else {
+                continue;
+            };
             let key = tag::template(&manifests, &target).map(|Manifest { spec, .. }| {
                 let offer = dispatch::offer_for(spec, None, &target, &offers);
                 build_key(spec, &target, offer.map_or(&builder, |offer| &offer.builder))
@@ -153,7 +166,7 @@ impl Coordinator {
             .hint("Lower --history."));
         }
         let current = self.revision(name, tag).await?;
-        let known = super::fleet::distinct_targets(&self.offers().await?);
+        let known = super::offers::distinct_targets(&self.offers(&[]).await?);
         let (targets, mut builds) = (Selector::resolve(&fill.targets, &known)?, Vec::new());
         let earlier =
             self.earlier(&current, fill.history).await?.into_iter().map(|it| (it, Effect::Trial));
@@ -234,7 +247,7 @@ impl Coordinator {
         };
         self.store.revisions(name, tag, number, 1).await?.pop().ok_or_else(|| {
             Problem::new(Code::NotFound, format!("{name}:{tag} has no revision {number}"))
-                .hint(format!("Its revisions are 1 to {}.", newest.number))
+                .hint(format!("`trtfarm tag history {name}:{tag}` lists those that garbage collection has left."))
         })
     }
 
@@ -247,13 +260,14 @@ impl Coordinator {
         let namespace = &revision.name.namespace;
         let one = |digest: Digest| async move {
             let (manifest, checks) = tokio::try_join!(
-                self.store.manifest(namespace, digest),
+                self.store.find_manifest(namespace, digest),
                 self.store.verifications(namespace, digest)
             )?;
+            let Some(manifest) = manifest else { return Ok(None) };
             let best = checks.iter().max_by_key(|check| (check.measurement.level, check.created));
             let model =
                 manifest.spec.sources(Role::Model).chain(manifest.spec.sources(Role::Weights));
-            Ok::<_, Problem>(ReleasedPlan {
+            Ok::<_, Problem>(Some(ReleasedPlan {
                 verification: manifest.level(&checks),
                 latency_ms: best.and_then(|check| check.measurement.latency_ms),
                 error: best.and_then(|check| check.measurement.error),
@@ -263,7 +277,7 @@ impl Coordinator {
                 job: manifest.job,
                 options: manifest.spec.options,
                 memory: manifest.product.memory,
-            })
+            }))
         };
         Ok(Revision {
             name: revision.name.clone(),
@@ -271,7 +285,11 @@ impl Coordinator {
             revision: revision.number,
             moved_by: revision.moved_by.clone(),
             created: revision.created,
-            plans: try_join_all(revision.manifests.values().copied().map(one)).await?,
+            plans: try_join_all(revision.manifests.values().copied().map(one))
+                .await?
+                .into_iter()
+                .flatten()
+                .collect(),
         })
     }
 }

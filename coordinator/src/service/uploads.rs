@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use trtfarm_core::api::{MAX_WAIT_SECONDS, Upload};
 use trtfarm_core::file::{Blob, FileIndex};
 use trtfarm_core::name::Namespace;
-use trtfarm_core::{Context, Digest, Problem, Result};
+use trtfarm_core::{Code, Context, Digest, Problem, Result};
 
 use super::Coordinator;
 use crate::new_serial;
@@ -28,7 +28,7 @@ impl Coordinator {
         namespace: Namespace,
         index: FileIndex,
     ) -> Result<Upload> {
-        if self.store.file(&namespace, index.file.sha256).await?.is_some() {
+        if self.store.has_file(&namespace, index.file).await? {
             return Ok(Upload { complete: true, missing: vec![] });
         }
         let missing = self.store.begin_upload(&namespace, &index, &new_serial()).await?;
@@ -56,13 +56,16 @@ impl Coordinator {
     }
 
     pub(super) async fn require_file(&self, namespace: &Namespace, file: Blob) -> Result<()> {
-        if self.store.file(namespace, file.sha256).await?.is_some_and(|index| index.file == file) {
+        if self.store.has_file(namespace, file).await? {
             return Ok(());
         }
-        Err(Problem::input(format!(
-            "file {} of {} bytes is not in namespace `{namespace}`",
-            file.sha256, file.size
-        ))
+        Err(Problem::new(
+            Code::MissingFile,
+            format!(
+                "file {} of {} bytes is not in namespace `{namespace}`",
+                file.sha256, file.size
+            ),
+        )
         .hint("Upload it to that namespace first."))
     }
 }

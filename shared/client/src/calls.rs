@@ -1,24 +1,29 @@
 //! One method for each route.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use trtfarm_core::api::{
     Agents, Assignment, Build, Builds, CheckIn, Claim, Devices, Directive, Fill, History,
-    IssuedToken, Jobs, Keys, LogPage, Lookup, Measurements, NewToken, Newest, Plans, Release,
-    Report, Revision, Submission, TagMove, Targets, Tokens, Welcome,
+    IssuedToken, Jobs, Keys, LogPage, Lookup, Measurements, NewPins, NewToken, Newest, Pins, Plans,
+    Release, Report, Revision, Submission, TagMove, Targets, Task, TaskResult, TaskState, Tokens,
+    Welcome,
 };
 use trtfarm_core::batch::BatchSearch;
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::{AgentId, JobId};
 use trtfarm_core::name::{Name, Namespace, Reference, Tag};
+use trtfarm_core::signing::PublicKey;
 use trtfarm_core::target::{Target, TargetId};
 use trtfarm_core::token::TokenRecord;
 use trtfarm_core::wire::Frame;
 use trtfarm_core::{Digest, Result};
 
 use crate::{Body, Client};
+
+const TASK_PATIENCE: Duration = Duration::from_secs(120);
 
 fn escape(value: impl Display) -> String {
     utf8_percent_encode(&value.to_string(), NON_ALPHANUMERIC).to_string()
@@ -137,6 +142,51 @@ impl Client {
 
     pub async fn keys(&self) -> Result<Keys> {
         self.get("/v1/keys").await
+    }
+
+    pub async fn add_key(&self, key: &PublicKey) -> Result<()> {
+        self.call(Method::POST, "/v1/keys", Body::json(key)).await.map(drop)
+    }
+
+    /// Starts a task, and waits for its end.
+    pub async fn perform(&self, task: &Task) -> Result<TaskResult> {
+        let mut state: TaskState = self.json(Method::POST, "/v1/tasks", Body::json(task)).await?;
+        loop {
+            match state {
+                TaskState { result: Some(result), .. } => return Ok(result),
+                TaskState { error: Some(problem), .. } => return Err(problem),
+                _ => {
+                    state = self
+                        .with_patience(TASK_PATIENCE)
+                        .get(&format!("/v1/tasks/{}", state.id))
+                        .await?
+                }
+            }
+        }
+    }
+
+    pub async fn pins(&self) -> Result<Pins> {
+        self.get("/v1/pins").await
+    }
+
+    pub async fn pin(
+        &self,
+        namespace: &Namespace,
+        label: &Tag,
+        manifests: Vec<Digest>,
+    ) -> Result<()> {
+        let path = format!("/v1/namespaces/{namespace}/pins/{}", escape(label));
+        self.call(Method::POST, &path, Body::json(&NewPins { manifests })).await.map(drop)
+    }
+
+    pub async fn unpin(&self, namespace: &Namespace, label: &Tag) -> Result<()> {
+        self.call(
+            Method::DELETE,
+            &format!("/v1/namespaces/{namespace}/pins/{}", escape(label)),
+            Body::None,
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn retire(&self, target: &TargetId) -> Result<Target> {

@@ -14,7 +14,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trtfarm_core::api::{ErrorBody, TICKET_HEADER};
+use trtfarm_core::api::{ErrorBody, PROTOCOL, PROTOCOL_HEADER, TICKET_HEADER};
 use trtfarm_core::token::Token;
 use trtfarm_core::{Code, Context, Problem, Result, record};
 
@@ -112,7 +112,8 @@ impl Client {
         content_type: Option<&str>,
         body: Bytes,
     ) -> Result<http::Request<Bytes>> {
-        let mut request = http::Request::builder().method(method).uri(path);
+        let mut request =
+            http::Request::builder().method(method).uri(path).header(PROTOCOL_HEADER, PROTOCOL);
         if let Some(token) = &self.token {
             let mut value =
                 HeaderValue::try_from(format!("Bearer {}", token.expose())).context("bad token")?;

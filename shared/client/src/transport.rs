@@ -1,5 +1,6 @@
 //! How requests reach a coordinator.
 
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,6 +11,8 @@ use trtfarm_core::{Code, Context, Problem, Result};
 use url::Url;
 
 pub const USER_AGENT: &str = concat!("trtfarm/", env!("CARGO_PKG_VERSION"));
+
+const MAX_ANSWER: usize = 64 << 20;
 
 /// Carries one request, whose URI is a path under `/v1`. Bodies are small: files move as chunks.
 #[async_trait]
@@ -24,7 +27,8 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(url: &str) -> Result<Self> {
+    /// With an `authority`, a file of certificates in PEM, only those are trusted.
+    pub fn new(url: &str, authority: Option<&Path>) -> Result<Self> {
         let refuse = |why: &str| {
             Problem::input(format!("the farm's URL {why}"))
                 .hint("Write it like https://farm.example.com or http://127.0.0.1:7878.")
@@ -43,6 +47,16 @@ impl Http {
         if url.scheme() == "http" {
             // Loading the system's certificates takes time, and fails on a host that has none.
             client = client.tls_certs_only([]);
+        } else if let Some(path) = authority {
+            let pem = std::fs::read(path)
+                .or_problem(Code::BadInput, format_args!("could not read {}", path.display()))?;
+            let found =
+                reqwest::Certificate::from_pem_bundle(trtfarm_core::text::decode(&pem).as_bytes());
+            client =
+                client.tls_certs_only(found.ok().filter(|it| !it.is_empty()).ok_or_else(|| {
+                    Problem::input(format!("{} holds no certificate", path.display()))
+                        .hint("Give the authority's certificate in PEM.")
+                })?);
         }
         let client = client.build().context("could not set up HTTP")?;
         Ok(Self { client, base: url.as_str().trim_end_matches('/').to_owned() })
@@ -55,10 +69,18 @@ impl Transport for Http {
         let (head, body) = request.into_parts();
         let exchange = async {
             let request = self.client.request(head.method, format!("{}{}", self.base, head.uri));
-            let answer = request.headers(head.headers).body(body).send().await?;
-            let status = answer.status();
-            let mut response = Response::new(answer.bytes().await?);
-            *response.status_mut() = status;
+            let mut answer = request.headers(head.headers).body(body).send().await?;
+            let mut bytes = Vec::with_capacity(
+                answer.content_length().map_or(0, |it| it as usize).min(MAX_ANSWER),
+            );
+            // Past the limit it is cut short, which no check of a chunk or a record passes.
+            while bytes.len() <= MAX_ANSWER
+                && let Some(piece) = answer.chunk().await?
+            {
+                bytes.extend_from_slice(&piece);
+            }
+            let mut response = Response::new(bytes.into());
+            *response.status_mut() = answer.status();
             Ok(response)
         };
         let result = exchange.await.map_err(reqwest::Error::without_url);
@@ -68,7 +90,10 @@ impl Transport for Http {
                 format_args!("could not reach the farm at {}", self.base),
             )
             .map_err(|problem| {
-                problem.hint("Check TRTFARM_URL, and that `trtfarm serve` is running there.")
+                match problem.message.contains("certificate") {
+                    true => problem.hint("If a private authority issued the farm's certificate, name that with --ca-cert."),
+                    false => problem.hint("Check TRTFARM_URL, and that `trtfarm serve` is running there."),
+                }
             })
     }
 }

@@ -69,6 +69,8 @@ pub fn job(namespace: &str, second: u64, target: &Target) -> Job {
         not_before: at(0),
         attempts: vec![],
         lease: None,
+        submitter: None,
+        log_bytes: 0,
     }
 }
 

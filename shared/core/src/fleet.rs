@@ -12,7 +12,7 @@ use crate::recipe::RecipeInfo;
 use crate::target::Target;
 
 /// What turns sources into a plan. Its revision changes whenever its plans would.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct BuilderId {
     pub name: String,
     pub revision: String,
@@ -108,6 +108,15 @@ pub struct Slot {
     #[serde(default)]
     pub free_memory: Option<u64>,
     pub offers: Vec<Offer>,
+    /// Why it takes no jobs for now.
+    #[serde(default)]
+    pub out_of_service: Option<String>,
+}
+
+impl Slot {
+    pub fn would_take(&self, job: &Job) -> bool {
+        self.out_of_service.is_none() && self.offers.iter().any(|offer| offer.covers(job))
+    }
 }
 
 /// What an agent says about itself.
@@ -117,6 +126,8 @@ pub struct AgentInfo {
     /// Its trtfarm release.
     pub version: String,
     pub slots: Vec<Slot>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 impl AgentInfo {

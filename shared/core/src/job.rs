@@ -87,6 +87,12 @@ pub struct Job {
     pub not_before: Timestamp,
     pub attempts: Vec<Attempt>,
     pub lease: Option<Lease>,
+    /// The id of the token that started it.
+    #[serde(default)]
+    pub submitter: Option<String>,
+    /// How much its attempts have logged.
+    #[serde(default)]
+    pub log_bytes: u64,
 }
 
 #[derive(Clone, Debug)]

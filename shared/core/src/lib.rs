@@ -23,9 +23,11 @@ pub mod overhead;
 pub mod plan;
 pub mod precision;
 pub mod problem;
+pub mod queue;
 pub mod recipe;
 pub mod record;
 pub mod recovery;
+pub mod scope;
 pub mod selector;
 pub mod shape;
 pub mod signing;
@@ -41,6 +43,8 @@ pub mod wire;
 
 #[cfg(test)]
 mod fixtures;
+#[cfg(test)]
+mod properties;
 
 pub use digest::Digest;
 pub use problem::{Code, Context, Problem, Result};

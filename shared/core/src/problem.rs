@@ -41,6 +41,10 @@ pub enum Code {
     Corrupt,
     /// A budget, the lock file or a command that checks a plan said no.
     CheckFailed,
+    /// The token has as many unfinished jobs as it may.
+    QueueFull,
+    /// A request names a file that is not stored.
+    MissingFile,
     /// A newer release wrote this record or message.
     NewerFormat,
     /// This host lacks something, or refused a file operation.

@@ -42,7 +42,7 @@ pub fn decode<T: for<'a> Deserialize<'a>>(bytes: &[u8], what: impl std::fmt::Dis
     }
     let damaged = |error| {
         Problem::new(Code::Corrupt, format!("{what} is damaged: {error}"))
-            .hint("Restore it from a backup.")
+            .hint("`trtfarm fsck` says what that affects.")
     };
     let Header { format: Format(found) } = serde_json::from_slice(bytes).map_err(damaged)?;
     let Format(known) = Format::default();
@@ -141,6 +141,9 @@ pub struct JobRecord {
     pub check: Option<Check>,
     pub priority: Priority,
     pub time_limit_seconds: Option<u64>,
+    /// The id of the token that started it.
+    #[serde(default)]
+    pub submitter: Option<String>,
     pub created: Timestamp,
 }
 
@@ -174,6 +177,8 @@ impl JobRecord {
             not_before: Timestamp::from_millis(0),
             attempts: Vec::new(),
             lease: None,
+            submitter: self.submitter.clone(),
+            log_bytes: 0,
         }
     }
 }

@@ -47,6 +47,9 @@ pub struct PublicKey {
     pub ed25519: String,
     /// Its predecessor's signature, of kind `key`, over the digest of the text in `ed25519`.
     pub endorsement: Option<Signature>,
+    /// Whether it is listed only to lead to its successor.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retired: bool,
 }
 
 /// Reads a key as `trtfarm key` prints it.
@@ -73,30 +76,38 @@ impl std::fmt::Display for PublicKey {
 impl From<&VerifyingKey> for PublicKey {
     fn from(key: &VerifyingKey) -> Self {
         let (key_id, ed25519) = (Digest::of(key.as_bytes()).short(), hex::encode(key.as_bytes()));
-        Self { format: Format::default(), key_id, ed25519, endorsement: None }
+        Self { format: Format::default(), key_id, ed25519, endorsement: None, retired: false }
     }
 }
 
-/// `pinned`, and each of `listed` that a chain of endorsements leads to from one of them.
+/// `pinned`, and each of `listed` that a chain of endorsements leads to from one of them. A key that
+/// is listed as retired is dropped once its successor is trusted.
 pub fn trusted(pinned: &[PublicKey], listed: &[PublicKey]) -> Vec<PublicKey> {
     let mut keys = pinned.to_vec();
-    loop {
-        let is_next = |new: &&PublicKey| {
-            let vouches = |key: &PublicKey| {
-                new.endorsement
-                    .as_ref()
-                    .is_some_and(|it| key.accepts("key", Digest::of(&new.ed25519), it))
-            };
-            keys.iter().all(|key| key.ed25519 != new.ed25519) && keys.iter().any(vouches)
-        };
-        match listed.iter().find(is_next) {
-            Some(new) => keys.push(new.clone()),
-            None => return keys,
-        }
+    while let Some(new) =
+        listed.iter().find(|new| !new.is_among(&keys) && keys.iter().any(|key| key.endorses(new)))
+    {
+        keys.push(new.clone());
     }
+    let is_over = |key: &PublicKey| {
+        listed.iter().any(|it| it.retired && it.ed25519 == key.ed25519)
+            && listed.iter().any(|it| key.endorses(it))
+    };
+    keys.retain(|key| !is_over(key));
+    keys
 }
 
 impl PublicKey {
+    pub fn is_among(&self, keys: &[Self]) -> bool {
+        keys.iter().any(|key| key.ed25519 == self.ed25519)
+    }
+
+    pub fn endorses(&self, next: &Self) -> bool {
+        next.endorsement
+            .as_ref()
+            .is_some_and(|it| self.accepts("key", Digest::of(&next.ed25519), it))
+    }
+
     fn accepts(&self, kind: &str, digest: Digest, signature: &Signature) -> bool {
         let check = || {
             let key = VerifyingKey::try_from(&hex::decode(&self.ed25519).ok()?[..]).ok()?;
@@ -125,12 +136,23 @@ impl Signer {
         PublicKey::from(&self.0.verifying_key())
     }
 
+    fn signature(&self, kind: &str, digest: Digest) -> Signature {
+        let ed25519 = hex::encode(self.0.sign(statement(kind, digest).as_bytes()).to_bytes());
+        Signature { format: Format::default(), key_id: self.key_id(), ed25519 }
+    }
+
     pub fn sign<T: Signable>(&self, record: &T) -> Signed {
-        let document = record::encode(record);
-        let signature = self.0.sign(statement(T::KIND, Digest::of(&document)).as_bytes());
-        let ed25519 = hex::encode(signature.to_bytes());
-        let signature = Signature { format: Format::default(), key_id: self.key_id(), ed25519 };
-        Signed { document, signatures: vec![signature] }
+        self.sign_text::<T>(record::encode(record))
+    }
+
+    /// Signs a record exactly as it is stored.
+    pub fn sign_text<T: Signable>(&self, document: String) -> Signed {
+        Signed { signatures: vec![self.signature(T::KIND, Digest::of(&document))], document }
+    }
+
+    /// `next`, as this key's successor.
+    pub fn endorse(&self, next: PublicKey) -> PublicKey {
+        PublicKey { endorsement: Some(self.signature("key", Digest::of(&next.ed25519))), ..next }
     }
 }
 
@@ -157,7 +179,7 @@ impl Signed {
                 Code::Corrupt,
                 format!("{what} is not signed by this farm's key"),
             )
-            .hint("The store was changed or damaged. Restore it, or build again with --rebuild."));
+            .hint("The store was changed or damaged. `trtfarm fsck` says what that affects."));
         }
         record::decode(self.document.as_bytes(), what)
     }

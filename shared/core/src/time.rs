@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use crate::{Code, Context, Problem, Result};
 
 /// Milliseconds since 1970. It prints in RFC 3339 form, in UTC.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(u64);
 
 impl Timestamp {
@@ -71,6 +71,27 @@ pub fn span(duration: Duration) -> String {
         s @ ..86_400 => format!("{}h {}m", s / 3600, s % 3600 / 60),
         s => format!("{}d {}h", s / 86_400, s % 86_400 / 3600),
     }
+}
+
+/// Reads `90s`, `10m`, `2h`, `30d` or `1w`. A bare number is seconds.
+pub fn parse_span(text: &str) -> Result<Duration> {
+    const CENTURY: f64 = 36_500.0 * 86_400.0;
+    let lower = text.trim().to_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let unit = match unit.trim_end_matches('s') {
+        "" | "sec" | "second" => 1.0,
+        "m" | "min" | "minute" if unit != "ms" => 60.0,
+        "h" | "hour" => 3600.0,
+        "d" | "day" => 86_400.0,
+        "w" | "week" => 7.0 * 86_400.0,
+        _ => f64::NAN,
+    };
+    let seconds =
+        number.trim().parse::<f64>().ok().map(|number| number * unit).filter(|it| *it >= 0.0);
+    seconds.map(|it| Duration::from_secs_f64(it.min(CENTURY))).ok_or_else(|| {
+        Problem::input(format!("`{text}` is not a span of time"))
+            .hint("Write seconds, or 90s, 10m, 2h or 30d.")
+    })
 }
 
 #[cfg(test)]

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::record::Format;
+use crate::scope::Scope;
 use crate::{Code, Digest, Problem, Result, Timestamp};
+
+const PREFIX: &str = "trtf_";
 
 words! {
     TokenRole, "role" {
@@ -28,7 +31,7 @@ pub struct Token(String);
 
 impl Token {
     pub fn new(random: [u8; 32]) -> Self {
-        Self(format!("trtf_{}", hex::encode(random)))
+        Self(format!("{PREFIX}{}", hex::encode(random)))
     }
 
     pub fn expose(&self) -> &str {
@@ -74,6 +77,23 @@ pub struct TokenRecord {
     pub role: TokenRole,
     pub label: Option<String>,
     pub created: Timestamp,
+    #[serde(default, skip_serializing_if = "Scope::is_open")]
+    pub scope: Scope,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+    /// How many unfinished jobs it may have, if not the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_queued: Option<usize>,
+}
+
+/// `text` with the secret part of any token in it hidden.
+pub fn redact(text: &str) -> String {
+    let mut parts = text.split(PREFIX);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |safe, part| match part.trim_start_matches(|c: char| c.is_ascii_hexdigit()) {
+        rest if part.len() - rest.len() >= 32 => safe + PREFIX + "[hidden]" + rest,
+        _ => safe + PREFIX + part,
+    })
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,9 +6,13 @@ use utoipa::ToSchema;
 use crate::Timestamp;
 use crate::fleet::Presence;
 use crate::job::Job;
+use crate::queue::Queue;
 use crate::selector::Selector;
 use crate::target::Target;
 use crate::text::join;
+
+/// How many busy agents a message names.
+const NAMED: usize = 5;
 
 words! {
     WaitReason, "reason" {
@@ -18,7 +22,7 @@ words! {
         Busy = "busy",
         /// Every matching agent is offline.
         Offline = "offline",
-        /// Agents for the target are online, and none has the job's builder.
+        /// Agents for the target are online, and each lacks the job's builder or is out of service.
         Unable = "unable",
     }
 }
@@ -33,12 +37,14 @@ pub struct Waiting {
     pub nearest: Vec<Target>,
 }
 
-/// Explains a queued `job`, given the other unfinished jobs and every agent.
+/// Explains a queued `job`, given the `agents` that offer its target and a way to list the targets
+/// that are online.
 pub fn explain(
     job: &Job,
     target: &Target,
-    jobs: &[&Job],
+    queue: &Queue,
     agents: &[&Presence],
+    online_targets: impl FnOnce() -> Vec<Target>,
     now: Timestamp,
 ) -> Waiting {
     let able = |agent: &&&Presence| agent.info.offers().any(|offer| offer.covers(job));
@@ -47,25 +53,34 @@ pub fn explain(
     let waiting =
         |reason, message| Waiting { reason, message, offline_since: None, nearest: vec![] };
 
-    let ready: Vec<&&Presence> = online.iter().filter(able).collect();
-    if ready.iter().any(|agent| has_free_slot(agent, job, jobs)) {
+    let (ready, broken): (Vec<&&Presence>, Vec<_>) = online
+        .iter()
+        .filter(able)
+        .partition(|agent| agent.info.slots.iter().any(|slot| slot.would_take(job)));
+    if ready.iter().any(|agent| has_free_slot(agent, job, queue)) {
         return waiting(WaitReason::Starting, "an agent is about to take it".into());
     }
     if !ready.is_empty() {
-        let names = join(ready.iter().map(|agent| &agent.info.name), ", ");
-        let earlier = |other: &&&Job| {
-            other.target == job.target && other.lease.is_none() && other.id < job.id
-        };
-        let ahead = jobs.iter().filter(earlier).count();
+        let names = join(ready.iter().take(NAMED).map(|agent| &agent.info.name), ", ");
+        let ahead: usize =
+            queue.lanes_of(&job.target).map(|ids| ids.range(..&job.id).count()).sum();
         let message =
             format!("every agent for {target} is busy ({names}), with {ahead} queued ahead");
         return waiting(WaitReason::Busy, message);
     }
 
-    let mut others: Vec<&Target> =
-        online.iter().flat_map(|a| a.info.offers()).map(|o| &o.target).collect();
-    others.sort_by_key(|other| other.id());
-    others.dedup();
+    if let Some(agent) = broken.first() {
+        let why = agent
+            .info
+            .slots
+            .iter()
+            .find_map(|slot| slot.out_of_service.as_deref())
+            .unwrap_or_default();
+        return waiting(
+            WaitReason::Unable,
+            format!("every agent for {target} is out of service ({}: {why})", agent.info.name),
+        );
+    }
     let last = offline.iter().filter(able).max_by_key(|agent| agent.last_seen);
     let mut result = match last {
         Some(agent) => {
@@ -77,7 +92,7 @@ pub fn explain(
                 ..waiting(WaitReason::Offline, message)
             }
         }
-        None if others.contains(&target) => {
+        None if !online.is_empty() => {
             let builder = &job.builder;
             let message = format!(
                 "no online agent for {target} runs revision {} of the `{}` builder{}",
@@ -92,20 +107,18 @@ pub fn explain(
         }
         None => waiting(WaitReason::Offline, format!("every agent for {target} is offline")),
     };
-    others.retain(|other| *other != target);
+    let mut others = online_targets();
+    others.retain(|other| other != target);
     if let Ok(like) = target.to_string().parse::<Selector>() {
-        result.nearest = like.nearest(others).into_iter().cloned().collect();
+        result.nearest = like.nearest(&others).into_iter().cloned().collect();
     }
     result
 }
 
-fn has_free_slot(agent: &Presence, job: &Job, jobs: &[&Job]) -> bool {
-    let mut suitable =
-        agent.info.slots.iter().filter(|slot| slot.offers.iter().any(|o| o.covers(job)));
-    suitable.any(|slot| {
-        let mut holders = jobs.iter().filter_map(|other| other.holder());
-        !holders.any(|holder| holder.agent == agent.id && holder.slot == slot.name)
-    })
+fn has_free_slot(agent: &Presence, job: &Job, queue: &Queue) -> bool {
+    let is_held =
+        |name: &String| queue.held_by(&agent.id).filter_map(Job::holder).any(|it| it.slot == *name);
+    agent.info.slots.iter().any(|slot| slot.would_take(job) && !is_held(&slot.name))
 }
 
 #[cfg(test)]
@@ -116,9 +129,13 @@ mod tests {
     use crate::job::Event;
 
     fn agent(target: &Target, seen: u64) -> Presence {
-        let slots =
-            vec![Slot { name: attempt(1).slot, free_memory: None, offers: vec![offer(target)] }];
-        let info = AgentInfo { name: "bench".into(), version: "1".into(), slots };
+        let slots = vec![Slot {
+            name: attempt(1).slot,
+            free_memory: None,
+            out_of_service: None,
+            offers: vec![offer(target)],
+        }];
+        let info = AgentInfo { name: "bench".into(), version: "1".into(), slots, warnings: vec![] };
         Presence { id: attempt(1).agent, info, last_seen: at(seen), online_until: at(seen) + LEASE }
     }
 
@@ -128,11 +145,20 @@ mod tests {
         let queued = job("default", 2, &nano);
         let running =
             job("default", 1, &nano).after(&Event::Claim(attempt(1)), at(1), LEASE).unwrap();
-        let agents = [&agent(&nano, 0), &agent(&t4, 100)];
+        let why = |jobs: &[Job], second| {
+            explain(
+                &queued,
+                &nano,
+                &jobs.iter().cloned().collect(),
+                &[&agent(&nano, 0)],
+                || vec![t4.clone()],
+                at(second),
+            )
+        };
 
-        assert_eq!(explain(&queued, &nano, &[], &agents, at(5)).reason, WaitReason::Starting);
-        assert_eq!(explain(&queued, &nano, &[&running], &agents, at(5)).reason, WaitReason::Busy);
-        let offline = explain(&queued, &nano, &[], &agents, at(105));
+        assert_eq!(why(&[], 5).reason, WaitReason::Starting);
+        assert_eq!(why(&[running], 5).reason, WaitReason::Busy);
+        let offline = why(&[], 105);
         assert_eq!((offline.reason, offline.offline_since), (WaitReason::Offline, Some(at(0))));
         assert_eq!(offline.nearest, [t4]);
     }

@@ -1,11 +1,11 @@
 //! Reads ONNX models without loading their weights.
 
-pub mod context;
 pub mod estimate;
 mod protobuf;
 mod read;
 pub mod reference;
 mod sniff;
+pub mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, OpenOptions};

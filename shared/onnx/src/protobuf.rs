@@ -5,6 +5,9 @@ use std::io::{self, BufReader, Read, Seek};
 
 const MAX_DEPTH: usize = 100;
 const MAX_TEXT: u64 = 1 << 20;
+/// What a graph may have in all, apart from its weights. This is what bounds a reader's memory.
+const MAX_MESSAGES: u64 = 4_000_000;
+const MAX_ALL_TEXT: u64 = 128 << 20;
 
 #[derive(Debug)]
 pub enum Fault {
@@ -26,6 +29,10 @@ impl From<io::Error> for Fault {
             _ => Self::Io(error),
         }
     }
+}
+
+pub fn too_large(limit: &str) -> Fault {
+    Fault::Unusable { why: format!("has more than {limit}"), hint: "Split it into several models." }
 }
 
 pub type Result<T> = std::result::Result<T, Fault>;
@@ -51,11 +58,19 @@ pub struct Reader<R> {
     input: BufReader<R>,
     position: u64,
     depth: usize,
+    messages: u64,
+    text_bytes: u64,
 }
 
 impl<R: Read + Seek> Reader<R> {
     pub fn new(input: R) -> Self {
-        Self { input: BufReader::with_capacity(32 << 10, input), position: 0, depth: 0 }
+        Self {
+            input: BufReader::with_capacity(32 << 10, input),
+            position: 0,
+            depth: 0,
+            messages: 0,
+            text_bytes: 0,
+        }
     }
 
     /// Calls `visit` for each field up to `end`, and skips whatever it leaves unread.
@@ -64,7 +79,10 @@ impl<R: Read + Seek> Reader<R> {
         end: u64,
         mut visit: impl FnMut(&mut Self, Field) -> Result<()>,
     ) -> Result<()> {
-        self.depth += 1;
+        (self.depth, self.messages) = (self.depth + 1, self.messages + 1);
+        if self.messages > MAX_MESSAGES {
+            return Err(too_large("4 million nodes, attributes, tensors and axes"));
+        }
         if self.depth > MAX_DEPTH {
             let why = format!("nests more than {MAX_DEPTH} levels deep");
             return Err(Fault::Unusable { why, hint: "Flatten its nested If and Loop graphs." });
@@ -109,7 +127,12 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     pub fn text(&mut self, end: u64) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes(end)?).into_owned())
+        let bytes = self.bytes(end)?;
+        self.text_bytes += bytes.len() as u64;
+        if self.text_bytes > MAX_ALL_TEXT {
+            return Err(too_large("128 MiB of names"));
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// The product of a packed list of numbers.

@@ -12,6 +12,7 @@ use crate::protobuf::{Fault, Result};
 
 pub type Reader = crate::protobuf::Reader<File>;
 
+const MAX_TENSORS: usize = 100_000;
 const ELEMENT_TYPES: &str = "undefined float32 uint8 int8 uint16 int16 int32 int64 string bool \
     float16 float64 uint32 uint64 complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz \
     float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1";
@@ -97,6 +98,9 @@ fn graph(reader: &mut Reader, end: u64, model: &mut Model, is_main: bool) -> Res
             (5, Until(end)) => drop(weights.insert(tensor(reader, end, model)?)),
             (15, Until(end)) => weights.extend(sparse_tensor(reader, end, model)?),
             (11..=13, Until(end)) if is_main => {
+                if model.inputs.len() + model.outputs.len() >= MAX_TENSORS {
+                    return Err(crate::protobuf::too_large("100,000 inputs and outputs"));
+                }
                 let value = value_info(reader, end, model)?;
                 match field.number {
                     11 => model.inputs.push(value),

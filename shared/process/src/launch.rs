@@ -22,12 +22,14 @@ pub fn is_secret(name: &OsStr) -> bool {
 /// A command to run under a keeper. It inherits the environment, less secrets.
 pub struct Launch {
     command: Command,
+    /// The program and its arguments.
+    words: Vec<OsString>,
 }
 
 impl Launch {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(own_program());
-        command.arg(keeper::ARGUMENT).arg(program);
+        command.arg(keeper::ARGUMENT);
         for name in std::env::vars_os().map(|(name, _)| name).filter(|name| is_secret(name)) {
             command.env_remove(name);
         }
@@ -36,21 +38,38 @@ impl Launch {
         command.process_group(0);
         #[cfg(windows)]
         command.creation_flags(windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP);
-        Self { command }
+        Self { command, words: vec![program.as_ref().to_owned()] }
     }
 
     pub fn arg(&mut self, argument: impl AsRef<OsStr>) -> &mut Self {
-        self.command.arg(argument);
+        self.words.push(argument.as_ref().to_owned());
         self
     }
 
     pub fn args<T: AsRef<OsStr>>(&mut self, arguments: impl IntoIterator<Item = T>) -> &mut Self {
-        self.command.args(arguments);
+        self.words.extend(arguments.into_iter().map(|it| it.as_ref().to_owned()));
         self
     }
 
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
         self.command.env(name, value);
+        self
+    }
+
+    /// For a child that reads what others have sent: it runs under `sandbox`, if that has any words,
+    /// and gets no variable with a password in a URL, such as a proxy's.
+    pub fn confine(&mut self, sandbox: &[String]) -> &mut Self {
+        self.words.splice(..0, sandbox.iter().map(OsString::from));
+        for (name, value) in std::env::vars_os() {
+            if value
+                .to_string_lossy()
+                .split("://")
+                .skip(1)
+                .any(|rest| rest.split('/').next().is_some_and(|it| it.contains('@')))
+            {
+                self.command.env_remove(name);
+            }
+        }
         self
     }
 
@@ -61,7 +80,12 @@ impl Launch {
 
     /// Starts the child, with both of its output streams going to `output`.
     pub fn spawn(&mut self, output: Stdio) -> Result<Kept> {
-        let command = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(output);
+        let command = self
+            .command
+            .args(std::mem::take(&mut self.words))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(output);
         let mut keeper = command.spawn().context("could not start a child process")?;
         let messages = BufReader::new(keeper.stdout.take().expect("stdout is piped")).lines();
         Ok(Kept {

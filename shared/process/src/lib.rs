@@ -64,3 +64,9 @@ enum Message {
     Usage(Usage),
     Exit(Exit),
 }
+
+/// Keeps this process's memory and environment from the other processes of its user.
+pub fn keep_private() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+}

@@ -7,7 +7,7 @@ use trtfarm_core::record::{FarmRecord, Format, OfferRecord};
 use trtfarm_core::signing::PublicKey;
 use trtfarm_core::target::TargetId;
 use trtfarm_core::token::{Revocation, TokenRecord};
-use trtfarm_core::{Digest, Problem, Result, Timestamp};
+use trtfarm_core::{Code, Digest, Problem, Result, Timestamp};
 
 use crate::Store;
 
@@ -30,6 +30,14 @@ impl Store {
         Ok(record.id)
     }
 
+    /// Refuses a store that a newer release has made its own.
+    pub async fn check_format(&self) -> Result<()> {
+        match self.objects.read::<FarmRecord>("farm.json").await {
+            Err(problem) if problem.code != Code::Corrupt => Err(problem),
+            _ => Ok(()),
+        }
+    }
+
     pub async fn namespaces(&self) -> Result<Vec<Namespace>> {
         self.objects.names("ns").await
     }
@@ -39,7 +47,16 @@ impl Store {
     }
 
     pub async fn keys(&self) -> Result<Vec<PublicKey>> {
-        self.objects.read_all("keys").await
+        let (keys, retired): (Vec<PublicKey>, Vec<String>) =
+            tokio::try_join!(self.objects.read_all("keys"), self.objects.names("retired-keys"))?;
+        Ok(keys
+            .into_iter()
+            .map(|key| PublicKey { retired: retired.contains(&key.key_id), ..key })
+            .collect())
+    }
+
+    pub async fn retire_key(&self, key: &PublicKey) -> Result<()> {
+        self.objects.mark(&format!("retired-keys/{}", key.key_id)).await
     }
 
     pub async fn add_token(&self, digest: Digest, record: &TokenRecord) -> Result<()> {

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use trtfarm_core::digest::Hasher;
-use trtfarm_core::file::FileIndex;
+use trtfarm_core::file::{Blob, FileIndex};
 use trtfarm_core::id::Serial;
 use trtfarm_core::name::Namespace;
-use trtfarm_core::{Code, Digest, Problem, Result};
+use trtfarm_core::{Digest, Problem, Result};
 
 use crate::Store;
-use crate::objects::{PARALLEL, lost};
+use crate::objects::{PARALLEL, damaged, lost};
 
-fn chunk_path(namespace: &Namespace, digest: Digest) -> String {
+pub(crate) fn chunk_path(namespace: &Namespace, digest: Digest) -> String {
     let name = digest.to_string();
     format!("ns/{namespace}/chunks/{}/{name}", &name[..2])
 }
 
-fn index_path(namespace: &Namespace, digest: Digest) -> String {
+pub(crate) fn index_path(namespace: &Namespace, digest: Digest) -> String {
     format!("ns/{namespace}/files/{digest}.json")
 }
 
@@ -39,6 +39,8 @@ impl Store {
         index.validate()?;
         self.objects.create(&upload_path(namespace, index, now), index).await?;
         let distinct: BTreeSet<Digest> = index.chunks.iter().map(|chunk| chunk.sha256).collect();
+        self.wait_for_collector(namespace, distinct.iter().copied().chain([index.file.sha256]))
+            .await?;
         let if_missing = |digest| async move {
             Ok((!self.objects.exists(&chunk_path(namespace, digest)).await?).then_some(digest))
         };
@@ -99,13 +101,18 @@ impl Store {
         Ok(index.inspect(|index| self.files.insert(key, Arc::clone(index))))
     }
 
+    /// Whether a file is stored at this moment. Upkeep may have removed one that [`Self::file`] remembers.
+    pub async fn has_file(&self, namespace: &Namespace, file: Blob) -> Result<bool> {
+        self.files.remove(&(namespace.clone(), file.sha256));
+        Ok(self.file(namespace, file.sha256).await?.is_some_and(|index| index.file == file))
+    }
+
     /// A chunk's bytes, checked against its digest.
     pub async fn chunk(&self, namespace: &Namespace, digest: Digest) -> Result<Bytes> {
         let path = chunk_path(namespace, digest);
         let bytes = self.objects.bytes(&path).await?.ok_or_else(|| lost(&path))?;
         if Digest::of(&bytes) != digest {
-            return Err(Problem::new(Code::Corrupt, format!("{path} is damaged in the store"))
-                .hint("Restore it from a backup, or delete it and build again with --rebuild."));
+            return Err(damaged(path));
         }
         Ok(bytes)
     }

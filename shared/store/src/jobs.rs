@@ -5,12 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use trtfarm_core::check::run_key;
 use trtfarm_core::id::{JobId, Serial};
-use trtfarm_core::name::Namespace;
+use trtfarm_core::name::{ModelName, Namespace};
 use trtfarm_core::record::{Effect, JobRecord, Outcome, Request, RequestOutcome};
 use trtfarm_core::{Digest, Result};
 
-use crate::Store;
 use crate::objects::{lost, numbered};
+use crate::{Store, checksum};
 
 pub(crate) fn job_folder(JobId { namespace, serial }: &JobId) -> String {
     format!("ns/{namespace}/jobs/{}/{serial}", serial.period())
@@ -65,10 +65,24 @@ impl Store {
         Ok(job.inspect(|job| self.jobs.insert(id.clone(), Arc::clone(job))))
     }
 
-    /// The ids of the newest jobs in any namespace that are older than `before`, newest first.
-    pub async fn recent_jobs(&self, before: Option<&JobId>, limit: usize) -> Result<Vec<JobId>> {
+    /// Notes that a request under another name than the job's own was answered with it.
+    pub async fn share_job(&self, id: &JobId, model: &ModelName) -> Result<()> {
+        self.objects.mark(&format!("{}/names/{model}", job_folder(id))).await
+    }
+
+    pub async fn sharers(&self, id: &JobId) -> Result<Vec<ModelName>> {
+        self.objects.names(&format!("{}/names", job_folder(id))).await
+    }
+
+    /// The ids of the newest jobs in `namespaces` that are older than `before`, newest first.
+    pub async fn recent_jobs(
+        &self,
+        namespaces: &[Namespace],
+        before: Option<&JobId>,
+        limit: usize,
+    ) -> Result<Vec<JobId>> {
         let mut all = Vec::new();
-        for namespace in self.namespaces().await? {
+        for namespace in namespaces {
             let (folder, enough) = (format!("ns/{namespace}/jobs"), all.len() + limit);
             let mut periods: Vec<String> = self.objects.names(&folder).await?;
             periods.retain(|period| before.is_none_or(|id| period.as_str() <= id.serial.period()));
@@ -98,13 +112,14 @@ impl Store {
 
     pub async fn put_log(&self, id: &JobId, text: String) -> Result<()> {
         self.objects
-            .create_bytes(&format!("{}/log.txt", job_folder(id)), text.into())
+            .create_bytes(&format!("{}/log.txt", job_folder(id)), checksum::seal_log(&text).into())
             .await
             .map(drop)
     }
 
     pub async fn log(&self, id: &JobId) -> Result<Option<Bytes>> {
-        self.objects.bytes(&format!("{}/log.txt", job_folder(id))).await
+        let bytes = self.objects.bytes(&format!("{}/log.txt", job_folder(id))).await?;
+        Ok(bytes.map(|bytes| bytes.slice_ref(checksum::unseal_log(&bytes).0)))
     }
 
     /// Stores a request, and marks it as waiting for each of its jobs that is not a cache hit.

@@ -1,17 +1,20 @@
 //! Chunks and records in an object store. `docs/storage.md` describes the layout.
 //!
 //! Every write is create-only, so the first writer wins and nothing published ever changes. Only
-//! the markers of unfinished work are deleted.
+//! the markers of unfinished work are deleted, and what upkeep finds unused or damaged.
 
 pub mod backend;
+mod checksum;
 mod farm;
 mod files;
 mod jobs;
 mod memory;
 mod objects;
+mod pins;
 mod plans;
 mod tags;
 mod timing;
+pub mod upkeep;
 
 use std::sync::Arc;
 
@@ -32,7 +35,6 @@ use crate::objects::Objects;
 pub struct Store {
     objects: Objects,
     files: Cache<(Namespace, Digest), Arc<FileIndex>>,
-    outputs: Cache<(Namespace, Digest), ()>,
     jobs: Cache<JobId, Arc<JobRecord>>,
     offers: Cache<String, (Offer, Timestamp)>,
     /// What each device last said, so that saying it again costs the store nothing.
@@ -44,7 +46,6 @@ impl Store {
         Self {
             objects: Objects::new(objects),
             files: Cache::new(256),
-            outputs: Cache::new(4096),
             jobs: Cache::new(4096),
             offers: Cache::new(4096),
             devices: Cache::new(65_536),

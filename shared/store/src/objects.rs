@@ -6,14 +6,18 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use trtfarm_core::problem::causes;
-use trtfarm_core::{Code, Problem, Result, record};
+use trtfarm_core::{Code, Problem, Result, Timestamp, record};
+
+use crate::checksum;
 
 /// How many requests one operation has in flight.
 pub const PARALLEL: usize = 8;
+
+const REPAIR: &str = "Restore it from a backup, or run `trtfarm fsck --repair` and build again.";
 
 pub struct Objects(Arc<dyn ObjectStore>);
 
@@ -27,8 +31,19 @@ fn failed(action: &str, path: &Path, error: &Error) -> Problem {
 
 /// The error for an object that a record refers to and the store lacks.
 pub fn lost(what: impl std::fmt::Display) -> Problem {
-    Problem::new(Code::Corrupt, format!("{what} is missing from the store"))
-        .hint("Restore the store from a backup, or build again with --rebuild.")
+    Problem::new(Code::Corrupt, format!("{what} is missing from the store")).hint(REPAIR)
+}
+
+pub fn damaged(what: impl std::fmt::Display) -> Problem {
+    Problem::new(Code::Corrupt, format!("{what} is damaged in the store")).hint(REPAIR)
+}
+
+/// One stored object.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub path: String,
+    pub size: u64,
+    pub written: Timestamp,
 }
 
 impl Objects {
@@ -47,7 +62,7 @@ impl Objects {
     }
 
     pub async fn create(&self, path: &str, value: &impl Serialize) -> Result<bool> {
-        self.create_bytes(path, record::encode(value).into()).await
+        self.create_bytes(path, checksum::seal(&record::encode(value)).into()).await
     }
 
     /// Writes an empty object, whose name is all that it says.
@@ -77,7 +92,10 @@ impl Objects {
     }
 
     pub async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        self.bytes(path).await?.map(|bytes| record::decode(&bytes, path)).transpose()
+        let Some(bytes) = self.bytes(path).await? else { return Ok(None) };
+        let (object, holds) = checksum::unseal(&bytes);
+        let record = record::decode(&object, path)?;
+        if holds == Some(false) { Err(damaged(path)) } else { Ok(Some(record)) }
     }
 
     /// Every record directly in `folder`, in the order of their names.
@@ -120,6 +138,24 @@ impl Objects {
         let mut names: Vec<T> = decoded.filter_map(|name| name.parse().ok()).collect();
         names.sort();
         Ok(names)
+    }
+
+    /// Every object below `folder`. Only upkeep may ask this of a large one.
+    pub async fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
+        let path = Path::from(folder);
+        let entry = |object: ObjectMeta| Entry {
+            path: percent_encoding::percent_decode_str(object.location.as_ref())
+                .decode_utf8_lossy()
+                .into_owned(),
+            size: object.size,
+            written: Timestamp::from_millis(object.last_modified.timestamp_millis().max(0) as u64),
+        };
+        self.0
+            .list(Some(&path))
+            .map_ok(entry)
+            .try_collect()
+            .await
+            .map_err(|e| failed("list", &path, &e))
     }
 
     /// The record with the highest number in `folder`.

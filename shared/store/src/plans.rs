@@ -6,9 +6,9 @@ use trtfarm_core::signing::Signed;
 use trtfarm_core::{Digest, Result};
 
 use crate::Store;
-use crate::objects::{lost, numbered};
+use crate::objects::{damaged, lost, numbered};
 
-fn manifest_path(namespace: &Namespace, digest: Digest) -> String {
+pub(crate) fn manifest_path(namespace: &Namespace, digest: Digest) -> String {
     format!("ns/{namespace}/manifests/{digest}.json")
 }
 
@@ -25,12 +25,21 @@ impl Store {
         path: &str,
         signed: &Signed,
     ) -> Result<bool> {
+        self.put_signatures(namespace, signed).await?;
+        self.objects.create_bytes(path, signed.document.clone().into()).await
+    }
+
+    pub(crate) async fn put_signatures(
+        &self,
+        namespace: &Namespace,
+        signed: &Signed,
+    ) -> Result<()> {
         for signature in &signed.signatures {
             let path =
                 format!("ns/{namespace}/signatures/{}/{}.json", signed.digest(), signature.key_id);
             self.objects.create(&path, signature).await?;
         }
-        self.objects.create_bytes(path, signed.document.clone().into()).await
+        Ok(())
     }
 
     pub(crate) async fn signed(&self, namespace: &Namespace, path: &str) -> Result<Signed> {
@@ -53,24 +62,25 @@ impl Store {
     }
 
     pub async fn manifest(&self, namespace: &Namespace, digest: Digest) -> Result<Manifest> {
+        self.find_manifest(namespace, digest)
+            .await?
+            .ok_or_else(|| lost(manifest_path(namespace, digest)))
+    }
+
+    /// The same, where upkeep may have removed it.
+    pub async fn find_manifest(
+        &self,
+        namespace: &Namespace,
+        digest: Digest,
+    ) -> Result<Option<Manifest>> {
         let path = manifest_path(namespace, digest);
-        self.objects.read(&path).await?.ok_or_else(|| lost(path))
+        let Some(bytes) = self.objects.bytes(&path).await? else { return Ok(None) };
+        let manifest = record::decode(&bytes, &path)?;
+        if Digest::of(&bytes) == digest { Ok(Some(manifest)) } else { Err(damaged(path)) }
     }
 
     pub async fn signed_manifest(&self, namespace: &Namespace, digest: Digest) -> Result<Signed> {
         self.signed(namespace, &manifest_path(namespace, digest)).await
-    }
-
-    /// Whether any manifest lists `file` as a plan or a companion.
-    pub async fn is_output(&self, namespace: &Namespace, file: Digest) -> Result<bool> {
-        let key = (namespace.clone(), file);
-        if self.outputs.get(&key).is_none() {
-            if self.manifests_with_output(namespace, file).await?.is_empty() {
-                return Ok(false);
-            }
-            self.outputs.insert(key, ());
-        }
-        Ok(true)
     }
 
     /// The manifests that list `file` as a plan or a companion.

@@ -1,15 +1,16 @@
 //! Tags. Creating the next numbered revision is their compare-and-swap.
 
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
-use trtfarm_core::Result;
 use trtfarm_core::id::Serial;
-use trtfarm_core::name::{DeviceName, Name, Tag};
+use trtfarm_core::name::{DeviceName, Name, Namespace, Tag};
 use trtfarm_core::record::DeviceRecord;
 use trtfarm_core::signing::Signed;
 use trtfarm_core::tag::TagRevision;
+use trtfarm_core::{Digest, Result};
 
 use crate::Store;
-use crate::objects::{PARALLEL, numbered};
+use crate::objects::{Entry, PARALLEL, numbered};
 
 fn model_folder(name: &Name) -> String {
     format!("ns/{}/tags/{}", name.namespace, name.model)
@@ -25,16 +26,10 @@ pub(crate) fn pending_folder(name: &Name, tag: &Tag) -> String {
 }
 
 impl Store {
-    /// Every name that has a tag, in order.
-    pub async fn names(&self) -> Result<Vec<Name>> {
-        let mut names = Vec::new();
-        for namespace in self.namespaces().await? {
-            let models = self.objects.names(&format!("ns/{namespace}/tags")).await?;
-            names.extend(
-                models.into_iter().map(|model| Name { namespace: namespace.clone(), model }),
-            );
-        }
-        Ok(names)
+    /// Every name in a namespace that has a tag, in order.
+    pub async fn names(&self, namespace: &Namespace) -> Result<Vec<Name>> {
+        let models = self.objects.names(&format!("ns/{namespace}/tags")).await?;
+        Ok(models.into_iter().map(|model| Name { namespace: namespace.clone(), model }).collect())
     }
 
     pub async fn tags(&self, name: &Name) -> Result<Vec<Tag>> {
@@ -52,8 +47,32 @@ impl Store {
 
     /// Adds a revision, unless another took its number first.
     pub async fn add_revision(&self, revision: &TagRevision, signed: &Signed) -> Result<bool> {
-        let path = numbered(&tag_folder(&revision.name, &revision.tag), revision.number);
-        self.put_signed(&revision.name.namespace, &path, signed).await
+        let TagRevision { name: name @ Name { namespace, model }, tag, .. } = revision;
+        let mark = |manifest| async move {
+            self.objects.mark(&format!("ns/{namespace}/released/{manifest}/{model}/{tag}")).await
+        };
+        try_join_all(revision.manifests.values().map(mark)).await?;
+        self.put_signed(namespace, &numbered(&tag_folder(name, tag), revision.number), signed).await
+    }
+
+    /// The tags that have pointed at a manifest.
+    pub async fn releases_of(
+        &self,
+        namespace: &Namespace,
+        manifest: Digest,
+    ) -> Result<Vec<(Name, Tag)>> {
+        let read = |entry: &Entry| {
+            let mut parts = entry.path.rsplit('/');
+            let (tag, model) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            Some((Name { namespace: namespace.clone(), model }, tag))
+        };
+        Ok(self
+            .objects
+            .entries(&format!("ns/{namespace}/released/{manifest}"))
+            .await?
+            .iter()
+            .filter_map(read)
+            .collect())
     }
 
     /// Up to `limit` revisions, from `newest` down.

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::kinds::SLOW_AND_FAST;
-use super::publish;
 use crate::support::*;
 
 const RTX_3060: &str = "NVIDIA GeForce RTX 3060,8.6,12288,GPU-aaaa";
@@ -34,14 +33,14 @@ fn fetched(user: &User, options: &str) -> Vec<u8> {
 fn the_same_gpu_with_other_memory_is_refused_with_that_field() {
     let farm = Farm::start();
     let (large, small) = (device(&farm, RTX_3060), device(&farm, "RTX 3060,8.6,8192,GPU-aaaa"));
-    let plan = publish::plan(&farm, &like(&large, json!({})), json!({}));
+    let plan = played::plan(&farm, &like(&large, json!({})), json!({}));
     assert_eq!(fetched(&large, ""), plan);
     let refusal = small.refusal(FETCH, 3, "not_found");
     assert_has(&refusal, "memory_gib is 12, and 8 here");
     assert_has(&refusal, "no builder like it has joined");
     assert!(!small.path("m.plan").exists());
 
-    publish::join(&farm, &like(&small, json!({})));
+    Played::join(&farm, &like(&small, json!({})));
     assert!(!small.refusal(FETCH, 3, "not_found").contains("has joined"));
     let named = large.refusal(&format!("{FETCH} -t rtx-3060:8g"), 3, "not_found");
     assert_has(&named, "memory_gib is 12, and 8 there");
@@ -54,7 +53,7 @@ fn a_host_with_two_cards_gets_the_plan_for_the_one_that_cuda_will_use() {
     let targets = host().json("probe", 0)["targets"].clone();
     let plan_for = |capability: &str| {
         let target = list(&targets).iter().find(|t| t["compute_capability"] == capability);
-        publish::plan(&farm, target.unwrap(), json!({}))
+        played::plan(&farm, target.unwrap(), json!({}))
     };
     let (slow, fast) = (plan_for("8.6"), plan_for("8.9"));
     assert_eq!(fetched(&host(), ""), fast);
@@ -68,7 +67,7 @@ fn a_host_with_two_cards_gets_the_plan_for_the_one_that_cuda_will_use() {
 fn a_plan_of_another_system_is_served_only_when_it_is_named() {
     let farm = Farm::start();
     let host = device(&farm, RTX_3060);
-    publish::plan(&farm, &like(&host, json!({"os": "windows"})), json!({}));
+    played::plan(&farm, &like(&host, json!({"os": "windows"})), json!({}));
     let refusal = host.refusal(FETCH, 3, "not_found");
     assert_has(&refusal, "no Linux builder has joined");
     assert_has(&refusal, "os is windows, and linux here");
@@ -80,15 +79,15 @@ fn a_compatible_plan_serves_other_gpus_until_they_have_their_own() {
     let farm = Farm::start();
     let (host, options) = (device(&farm, RTX_3060), json!({"compat": "same-cc"}));
     let a10 = like(&host, json!({"gpu": "A10", "memory_gib": 23}));
-    let compatible = publish::plan(&farm, &a10, options.clone());
+    let compatible = played::plan(&farm, &a10, options.clone());
     assert_eq!(fetched(&host, ""), compatible);
     let refusal = device(&farm, "L4,8.9,23034,GPU-aaaa").refusal(FETCH, 3, "not_found");
     assert_has(&refusal, ": compute_capability is 8.6, and 8.9 here");
 
     let own = like(&host, json!({}));
-    publish::join(&farm, &own);
+    Played::join(&farm, &own);
     assert_eq!(fetched(&farm.submitter(), "-t rtx-3060"), compatible);
-    let exact = publish::plan(&farm, &own, options);
+    let exact = played::plan(&farm, &own, options);
     assert_eq!(fetched(&host, ""), exact);
 }
 
@@ -98,9 +97,9 @@ fn a_plan_of_an_older_tensorrt_is_served_only_if_it_is_version_compatible() {
     let host = device(&farm, RTX_3060);
     let older =
         like(&host, json!({"gpu": "A100", "compute_capability": "8.0", "tensorrt": "8.6.1.6"}));
-    publish::plan(&farm, &older, json!({"compat": "ampere+"}));
+    played::plan(&farm, &older, json!({"compat": "ampere+"}));
     assert_has(&host.refusal(FETCH, 3, "not_found"), ": tensorrt is 8.6.1.6, and 10.13.0.35 here");
     let plan =
-        publish::plan(&farm, &older, json!({"compat": "ampere+", "version_compatible": true}));
+        played::plan(&farm, &older, json!({"compat": "ampere+", "version_compatible": true}));
     assert_eq!(fetched(&host, ""), plan);
 }

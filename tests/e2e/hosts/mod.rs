@@ -2,7 +2,6 @@
 
 mod fetch;
 mod kinds;
-mod publish;
 mod warnings;
 
 use crate::support::*;

@@ -42,6 +42,15 @@ impl Farm {
         curl("", &[&format!("{}/healthz", self.url)]).0 == 200
     }
 
+    pub fn port(&self) -> u16 {
+        self.url.rsplit(':').next().unwrap().parse().unwrap()
+    }
+
+    pub fn administrator(&self) -> User {
+        User::new().with("TRTFARM_URL", &self.url).with("TRTFARM_TOKEN", &self.admin)
+    }
+
+    /// `role` may go on with the token's limits.
     pub fn token(&self, role: &str) -> String {
         let line = format!("token create --role {role} --url {} --token {}", self.url, self.admin);
         self.operator.run(&line, 0).stdout.trim().to_owned()

@@ -1,6 +1,9 @@
 //! What the tests share.
 
+mod disk;
 mod farm;
+pub mod link;
+pub mod played;
 mod servers;
 mod standin;
 mod trtexec;
@@ -12,9 +15,14 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use trtfarm_core::Digest;
 
+pub use self::disk::Disk;
 pub use self::farm::Farm;
+pub use self::link::Link;
+pub use self::played::Played;
 pub use self::servers::{Daemon, Minio, Nats, Nginx, curl, free_port};
-pub use self::standin::{StandIn, gpu_host, jetson_nano, with_gpus, with_gpus_and_cuda};
+pub use self::standin::{
+    StandIn, gpu_host, jetson_nano, quick_host, with_gpus, with_gpus_and_cuda,
+};
 pub use self::trtexec::Trtexec;
 pub use self::user::User;
 
@@ -88,6 +96,15 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
         .collect();
     files.sort();
     files
+}
+
+/// A stream of numbers that depends only on its seed.
+pub fn seeded(seed: u64) -> impl FnMut(u64) -> u64 {
+    let mut count = 0;
+    move |below| {
+        count += 1;
+        u64::from_str_radix(&Digest::of(format!("{seed} {count}")).short(), 16).unwrap() % below
+    }
 }
 
 pub fn is_running(pid: u64) -> bool {

@@ -43,6 +43,10 @@ impl Daemon {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn kill(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
@@ -91,7 +95,9 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            eprintln!("---- stderr of process {} ----\n{}", self.pid(), self.stderr());
+            let text = self.stderr();
+            let end = &text[text.floor_char_boundary(text.len().saturating_sub(8000))..];
+            eprintln!("---- stderr of process {} ----\n{end}", self.pid());
         }
     }
 }
@@ -160,8 +166,10 @@ impl Nats {
 
 /// MinIO, with an empty bucket named `farm`.
 pub struct Minio {
-    _daemon: Daemon,
-    _data: TempDir,
+    pub daemon: Daemon,
+    pub command: Command,
+    pub port: u16,
+    pub data: TempDir,
     url: String,
 }
 
@@ -187,8 +195,10 @@ impl Minio {
         let url = format!("http://127.0.0.1:{port}");
         let ready = |_: &Daemon| curl("", &[&format!("{url}/minio/health/cluster")]).0 == 200;
         Self {
-            _daemon: Daemon::start(&mut command).until("MinIO is ready", ready),
-            _data: data,
+            daemon: Daemon::start(&mut command).until("MinIO is ready", ready),
+            command,
+            port,
+            data,
             url,
         }
     }

@@ -105,3 +105,10 @@ pub fn gpu_host() -> User {
     let user = user.with("STANDIN_PYTHON", rtx("1.7")).with("STANDIN_FOLDER", folder);
     with_gpus(user, "NVIDIA GeForce RTX 3060,8.6,12288,GPU-a")
 }
+
+/// A host whose builds take no time, and never give the same bytes twice.
+pub fn quick_host() -> User {
+    User::new()
+        .with("TRTFARM_PYTHON", repository().join("tests/standins/quick_python"))
+        .with("STANDIN_PYTHON", rtx("1.7"))
+}

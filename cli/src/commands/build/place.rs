@@ -77,7 +77,7 @@ pub async fn place(
             request.order = Some(sender.client.look_up(&request).await?.order);
             held = Some(request.clone());
         }
-        builds = sender.client.submit(&request).await?.builds;
+        builds = sender.submit(&request).await?;
     }
     for (target, Searched { search, build: own }) in searches {
         let (batch_search, optional) = (Some(search), model.is_optional(&target));

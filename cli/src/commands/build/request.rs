@@ -1,23 +1,24 @@
 //! Turns orders into one request that the farm accepts.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 
 use trtfarm_client::Client;
-use trtfarm_core::Result;
-use trtfarm_core::api::{Lookup, Prospect, Submission, Variation};
+use trtfarm_core::api::{Build, Lookup, Prospect, Submission, Variation};
 use trtfarm_core::name::Name;
 use trtfarm_core::spec::Spec;
 use trtfarm_core::target::Target;
+use trtfarm_core::{Code, Result};
 
 use super::check::Checker;
-use super::draft::Order;
+use super::draft::{Attached, Order};
 use super::hopeless;
 use super::place::Part;
 use crate::args::build::{Placement, Verify};
 use crate::context::Context;
 
 /// Once the farm has answered, a short break in the link need not fail the command.
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(90);
 
 /// Makes the requests for one model.
 pub struct Sender<'a> {
@@ -27,6 +28,8 @@ pub struct Sender<'a> {
     pub placement: &'a Placement,
     /// Whether the user has been told that there is no reference.
     warned: Cell<bool>,
+    /// What has been uploaded.
+    staged: RefCell<Vec<Arc<Attached>>>,
 }
 
 impl<'a> Sender<'a> {
@@ -37,7 +40,14 @@ impl<'a> Sender<'a> {
         placement: &'a Placement,
     ) -> Self {
         let client = client.with_patience(PATIENCE);
-        Self { context, client, name, placement, warned: Cell::new(false) }
+        Self {
+            context,
+            client,
+            name,
+            placement,
+            warned: Cell::new(false),
+            staged: RefCell::default(),
+        }
     }
 
     /// A request that asks for no check.
@@ -82,7 +92,21 @@ impl<'a> Sender<'a> {
             let count = |bytes| meter.count("storing the model", bytes, Some(total));
             client.upload(&self.name.namespace, file, &count).await?;
         }
+        self.staged.borrow_mut().extend(order.files.iter().cloned().chain(cases));
         Ok(())
+    }
+
+    /// A file that the store had at the upload may have been collected since, and is sent again.
+    pub async fn submit(&self, submission: &Submission) -> Result<Vec<Build>> {
+        match self.client.submit(submission).await {
+            Err(problem) if problem.code == Code::MissingFile => {}
+            answer => return answer.map(|it| it.builds),
+        }
+        let files = self.staged.borrow().clone();
+        for file in files {
+            self.client.upload(&self.name.namespace, &file.local, &|_| {}).await?;
+        }
+        Ok(self.client.submit(submission).await?.builds)
     }
 
     /// What `part` would meet, with nothing computed or uploaded: each target's key, whether its plan

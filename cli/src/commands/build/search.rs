@@ -140,7 +140,7 @@ impl Searcher<'_> {
         let order = self.order.with_options(self.axis.set(&self.order.spec.options, batch)).await?;
         let mut submission = Submission { trial: true, ..self.sender.plain(&order.spec, targets) };
         self.sender.stage(&mut submission, &order, &self.how.verify, targets).await?;
-        let mut build = client.submit(&submission).await?.builds.remove(0);
+        let mut build = self.sender.submit(&submission).await?.remove(0);
         self.jobs.borrow_mut().push(build.job.clone());
         watch::follow(client, context.ui, &format!("{target}, batch {batch}"), &mut build).await?;
         Ok(build)

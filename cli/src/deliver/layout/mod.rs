@@ -13,7 +13,7 @@ use trtfarm_core::name::ModelName;
 use trtfarm_core::record::Manifest;
 use trtfarm_core::version::ComputeCapability;
 use trtfarm_core::{Code, Problem, Result};
-use trtfarm_onnx::context::ep_context;
+use trtfarm_onnx::write::ep_context;
 
 use self::signature::Signature;
 use super::{Item, extension};

@@ -1,6 +1,7 @@
 //! The bodies of the HTTP API. The CLI's `--json` prints the same types.
 
 mod tags;
+mod upkeep;
 
 use std::collections::BTreeMap;
 
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::tags::*;
+pub use self::upkeep::*;
 use crate::batch::BatchSearch;
 use crate::check::Check;
 use crate::diagnosis::Diagnosis;
@@ -19,6 +21,7 @@ use crate::name::{Name, Tag};
 use crate::recipe::RecipeInfo;
 use crate::record::{Level, Measurement, PeakMemory, PlanMemory, Product};
 use crate::recovery::Try;
+use crate::scope::Scope;
 use crate::selector::Selector;
 use crate::signing::{PublicKey, Signed};
 use crate::spec::{Options, Spec};
@@ -29,6 +32,10 @@ use crate::{Digest, Problem, Timestamp};
 
 /// The header in which an agent shows which attempt a call is for.
 pub const TICKET_HEADER: &str = "trtfarm-ticket";
+/// The header in which a client says which protocol it speaks. Without it, that is 1.
+pub const PROTOCOL_HEADER: &str = "trtfarm-protocol";
+/// Raised only when a client relies on what an older coordinator would get wrong without a word.
+pub const PROTOCOL: u32 = 1;
 /// The longest that a request is held open, under the 30 s at which proxies begin to give up.
 pub const MAX_WAIT_SECONDS: u64 = 20;
 
@@ -306,6 +313,12 @@ pub struct AgentStatus {
     pub targets: Vec<Target>,
     /// The jobs that it is running.
     pub jobs: Vec<JobId>,
+    /// Why it takes no jobs on some of its GPUs.
+    #[serde(default)]
+    pub out_of_service: Vec<String>,
+    /// What may break or slow a build on its host.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -384,6 +397,9 @@ pub enum Report {
         diagnosis: Diagnosis,
         #[serde(default)]
         tries: Vec<Try>,
+        /// Whether this agent then failed on a trivial model too, so that another should try.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_suspect: bool,
     },
     /// This agent cannot finish, and another attempt may.
     Abandoned { why: String },
@@ -394,6 +410,11 @@ pub enum Report {
 pub struct NewToken {
     pub role: TokenRole,
     pub label: Option<String>,
+    #[serde(default)]
+    pub scope: Scope,
+    pub expires_in_seconds: Option<u64>,
+    /// How many unfinished jobs it may have. By default, 10,000.
+    pub max_queued: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

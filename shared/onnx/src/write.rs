@@ -1,4 +1,4 @@
-//! Writes the model through which ONNX Runtime loads a plan: one `EPContext` node.
+//! Writes models of one node.
 
 use trtfarm_core::shape::{Axis, Tensor};
 use trtfarm_core::version::ComputeCapability;
@@ -18,7 +18,19 @@ fn text(field: u64, text: &str) -> Vec<u8> {
     nest(field, &[text.as_bytes()])
 }
 
-/// A model with these inputs and outputs, whose plan is the file `plan` beside it.
+/// A model that every TensorRT builds and every GPU runs.
+pub fn trivial() -> Vec<u8> {
+    let tensor = |field, name: &str| {
+        let axes = [1, 4, 8, 8].map(Axis::Fixed).into();
+        value(field, &Tensor { name: name.into(), dtype: "float32".into(), axes })
+            .expect("ONNX has float32")
+    };
+    let node = nest(1, &[&text(1, "x"), &text(2, "y"), &text(4, "Relu")]);
+    let graph = nest(7, &[&node, &text(2, "trivial"), &tensor(11, "x"), &tensor(12, "y")]);
+    [number(1, 7), graph, nest(8, &[&number(2, 13)])].concat()
+}
+
+/// The model through which ONNX Runtime loads a plan, which is the file `plan` beside it.
 pub fn ep_context(
     name: &str,
     plan: &str,

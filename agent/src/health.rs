@@ -1,0 +1,151 @@
+//! Tells a broken host from a bad job, by building a model that cannot be at fault.
+
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use trtfarm_core::diagnosis::Cause;
+use trtfarm_core::file::Blob;
+use trtfarm_core::fleet::BuilderId;
+use trtfarm_core::size::{self, MIB};
+use trtfarm_core::spec::{Role, Source, Spec};
+use trtfarm_core::target::TargetId;
+use trtfarm_core::{Code, Context};
+
+use crate::attempt::Setback;
+use crate::builder::Job;
+use crate::config::Config;
+use crate::host;
+use crate::journal::Journal;
+use crate::recovery::Recovery;
+use crate::station::Station;
+use crate::supervise::Supervisor;
+
+const MODEL: &str = "canary.onnx";
+const LEAST_DISK: u64 = 64 * MIB;
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+/// After this many doubtful attempts in a row, the host is at fault whatever the evidence.
+const STRIKES: u32 = 3;
+const LONGEST_REST: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Health {
+    strikes: u32,
+    /// Why it takes no jobs, and the target to try again with.
+    pub out_of_service: Option<(String, TargetId)>,
+}
+
+/// Why the trivial model did not build.
+pub struct Symptom {
+    pub why: String,
+    /// Whether that names a fault of the host's, and is not merely a crash.
+    is_clear: bool,
+}
+
+pub enum Blame {
+    Job,
+    /// Perhaps the host, so the job had better go to another.
+    Doubtful,
+    Host(String),
+}
+
+/// Whether the host could be what went wrong.
+pub fn may_be_host(setback: &Setback) -> bool {
+    match setback {
+        Setback::Failed(diagnosis) => {
+            matches!(diagnosis.cause, Cause::Environment | Cause::Unknown)
+        }
+        Setback::Trouble(problem) => matches!(problem.code, Code::Environment | Code::BadInput),
+    }
+}
+
+impl Health {
+    pub fn worked(&mut self) {
+        self.strikes = 0;
+    }
+
+    /// Weighs a setback that [`may_be_host`], and what the trivial model then showed.
+    pub fn judge(
+        &mut self,
+        target: &TargetId,
+        setback: &Setback,
+        symptom: Option<Symptom>,
+    ) -> Blame {
+        self.strikes += 1;
+        let is_out = self.strikes >= STRIKES;
+        let why = match (setback, symptom) {
+            (Setback::Failed(_), None) => {
+                self.worked();
+                return Blame::Job;
+            }
+            (Setback::Trouble(problem), None) if is_out => {
+                format!("{} attempts in a row were given up: {}", self.strikes, problem.message)
+            }
+            (Setback::Trouble(_), Some(symptom)) => symptom.why,
+            (_, Some(symptom)) if symptom.is_clear || is_out => symptom.why,
+            _ => return Blame::Doubtful,
+        };
+        self.out_of_service = Some((why.clone(), target.clone()));
+        Blame::Host(why)
+    }
+
+    /// How long to stay away before the next job or the next check. It grows with each call.
+    pub fn rest(&mut self) -> Duration {
+        let rest = Duration::from_secs(1 << self.strikes.min(8)).min(LONGEST_REST);
+        self.strikes += u32::from(self.out_of_service.is_some());
+        rest
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.strikes > 0
+    }
+}
+
+/// Builds the trivial model for `target`, and on a device runs it.
+pub async fn examine(
+    station: &Station,
+    target: &TargetId,
+    config: &Config,
+    scratch: &Path,
+) -> Option<Symptom> {
+    if let Some(free) = host::free_disk(scratch).filter(|free| *free < LEAST_DISK) {
+        return Some(Symptom {
+            why: format!("its disk has only {} free", size::show(free)),
+            is_clear: true,
+        });
+    }
+    let ability = station
+        .abilities
+        .iter()
+        .find(|it| it.offer.target.id() == target && it.offer.builder == BuilderId::onnx())?;
+    let build = async {
+        let _gpu_lock = match &station.gpu {
+            Some(gpu) => Some(trtfarm_process::lock(&gpu.lock_path(), || {}).await?),
+            None => None,
+        };
+        let (folder, bytes) = (
+            tempfile::tempdir_in(scratch).context("could not make a folder")?,
+            trtfarm_onnx::write::trivial(),
+        );
+        std::fs::write(folder.path().join(MODEL), &bytes).context("could not write a model")?;
+        let source = Source { role: Role::Model, path: None, file: Blob::of(&bytes) };
+        let spec = Spec { sources: vec![source], options: Default::default(), recipe: None };
+        let supervisor = Supervisor {
+            journal: &Journal::default(),
+            gpu: station.gpu.as_ref(),
+            time_limit: TIME_LIMIT,
+            started: Instant::now(),
+            memory_limit: config.memory_limit,
+            lazy_loading: false,
+            sandbox: (&config.sandbox, folder.path()),
+        };
+        let job = Job::new(&supervisor, &ability.offer.target, &spec, folder.path(), MODEL);
+        Recovery { ability, job, check: None, cases: None, watchdog_helper: None }.run().await
+    };
+    // A GPU that is merely full fails in other ways, and is the next job's to wait for.
+    let (why, is_clear) = match build.await.err().filter(may_be_host)? {
+        Setback::Failed(diagnosis) => (diagnosis.summary, diagnosis.cause == Cause::Environment),
+        Setback::Trouble(problem) => (problem.message, true),
+    };
+    Some(Symptom { why: format!("it cannot build even a trivial model: {why}"), is_clear })
+}

@@ -1,0 +1,150 @@
+//! The flags of the commands that run and look after a farm.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use trtfarm_core::name::{Reference, Tag};
+use trtfarm_core::scope::{NamePattern, TagPattern};
+use trtfarm_core::selector::Selector;
+use trtfarm_core::time::parse_span;
+use trtfarm_core::token::TokenRole;
+
+use super::seconds;
+
+#[derive(Args)]
+pub struct Serve {
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878", env = "TRTFARM_LISTEN")]
+    pub listen: String,
+    /// Serve HTTPS with this certificate chain, in PEM. It is read again when it changes
+    #[arg(long, value_name = "FILE", env = "TRTFARM_TLS_CERT", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", env = "TRTFARM_TLS_KEY", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Allow an address beyond loopback without TLS, though tokens then cross the network in the clear
+    #[arg(long)]
+    pub allow_plain_http: bool,
+    /// A folder, or an s3://, gs:// or az:// URL [default: TRTFARM_HOME/store]
+    #[arg(long, value_name = "URL", env = "TRTFARM_STORE", hide_env_values = true)]
+    pub store: Option<String>,
+    /// NATS servers with JetStream, separated by commas [default: start a private one]
+    #[arg(long, value_name = "URL", env = "TRTFARM_NATS", hide_env_values = true)]
+    pub nats: Option<String>,
+    /// Reach NATS only over TLS, and trust this authority
+    #[arg(long, value_name = "FILE", env = "TRTFARM_NATS_CA", requires = "nats")]
+    pub nats_ca: Option<PathBuf>,
+    /// A certificate to present to NATS
+    #[arg(long, value_name = "FILE", env = "TRTFARM_NATS_CERT", requires_all = ["nats", "nats_key"])]
+    pub nats_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", env = "TRTFARM_NATS_KEY", requires = "nats_cert")]
+    pub nats_key: Option<PathBuf>,
+    /// How many servers hold the streams, when those are first made [default: 3 in a cluster, or else 1]
+    #[arg(long, value_name = "N", env = "TRTFARM_NATS_REPLICAS", value_parser = clap::value_parser!(u8).range(1..=5))]
+    pub nats_replicas: Option<u8>,
+    /// The nats-server program to start [default: the one on PATH]
+    #[arg(long, value_name = "PATH", env = "TRTFARM_NATS_SERVER")]
+    pub nats_server: Option<PathBuf>,
+    /// The key file that all coordinators share [default: TRTFARM_HOME/signing.key]
+    #[arg(long, value_name = "PATH", env = "TRTFARM_SIGNING_KEY")]
+    pub signing_key: Option<PathBuf>,
+    /// Start with a key that the store does not list, because the old one is lost
+    #[arg(long)]
+    pub add_signing_key: bool,
+    /// How long an agent may be silent before its job goes to another
+    #[arg(long, value_name = "SECONDS", default_value = "20", value_parser = seconds)]
+    pub lease: Duration,
+}
+
+#[derive(Args)]
+pub struct Agent {
+    /// The name to show in the farm [default: the host's name]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// How many ahead-of-time builds to run at once, beside those on GPUs
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub cpu_builds: u8,
+    /// Fail a build that runs longer than this
+    #[arg(long, value_name = "SECONDS", default_value = "21600", value_parser = seconds)]
+    pub time_limit: Duration,
+    /// Leave the farm and exit after this long with nothing to do [default with no value: 5m]
+    #[arg(long, value_name = "SPAN", num_args = 0..=1, default_missing_value = "5m", value_parser = parse_span)]
+    pub exit_when_idle: Option<Duration>,
+}
+
+#[derive(Subcommand)]
+pub enum Token {
+    /// Create a token, and print only that
+    Create {
+        /// admin, submit, fetch or agent
+        #[arg(long)]
+        role: TokenRole,
+        /// A note on who holds it
+        #[arg(long)]
+        label: Option<String>,
+        /// Only these names, such as 'team/*'; repeatable
+        #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+        names: Vec<NamePattern>,
+        /// Only these tags, such as 'pr-*', to move or for a fetch token to read; repeatable
+        #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+        tags: Vec<TagPattern>,
+        /// For an agent, only these targets; repeatable
+        #[arg(long, value_name = "SELECTOR", value_delimiter = ',', alias = "target")]
+        targets: Vec<Selector>,
+        /// How long it lasts, such as 90d [default: until it is revoked]
+        #[arg(long, value_name = "SPAN", value_parser = parse_span)]
+        expires: Option<Duration>,
+        /// How many unfinished jobs it may have [default: 10000]
+        #[arg(long, value_name = "N")]
+        max_queued: Option<usize>,
+    },
+    /// List the tokens that are valid
+    List,
+    /// Revoke a token
+    Revoke {
+        /// Its id in `token list`, or the token itself
+        id: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Key {
+    /// Replace a coordinator's signing key with a new one, which the old one endorses
+    Rotate {
+        /// [default: TRTFARM_HOME/signing.key]
+        #[arg(long, value_name = "PATH", env = "TRTFARM_SIGNING_KEY")]
+        signing_key: Option<PathBuf>,
+    },
+    /// Once every coordinator has the new key: sign everything with it, and retire the old ones
+    Retire,
+}
+
+#[derive(Args)]
+pub struct Gc {
+    /// How many of each tag's newest revisions to keep, however old
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
+    pub keep: u64,
+    /// How long to keep anything else after it was last built, asked for or released
+    #[arg(long, value_name = "SPAN", default_value = "30d", value_parser = parse_span)]
+    pub retention: Duration,
+    /// Say what would go, and delete nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Pin {
+    /// Keep plans from garbage collection
+    Add {
+        /// What to call this set, such as a version of the product
+        label: Tag,
+        /// NAME[:TAG] or sha256:DIGEST [default: all that trtfarm.lock lists]
+        plans: Vec<Reference>,
+    },
+    /// List the pinned sets
+    List,
+    /// Let a set be collected again
+    Remove { label: Tag },
+}

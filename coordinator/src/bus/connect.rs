@@ -1,0 +1,51 @@
+//! Where NATS is, and how to be let in.
+
+use std::path::PathBuf;
+
+use async_nats::ConnectOptions;
+use trtfarm_core::{Code, Context, Result};
+use url::Url;
+
+#[derive(Default)]
+pub struct NatsSettings {
+    /// With commas between them.
+    pub urls: String,
+    /// The authority to trust. With one, only TLS will do.
+    pub authority: Option<PathBuf>,
+    /// A certificate to present, and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+    /// By default 3 in a cluster, and otherwise 1.
+    pub replicas: Option<usize>,
+}
+
+impl NatsSettings {
+    pub(super) fn options(&self) -> Result<(Vec<String>, ConnectOptions)> {
+        let (servers, mut options) = parse(&self.urls)?;
+        if let Some(authority) = &self.authority {
+            options = options.add_root_certificates(authority.clone()).require_tls(true);
+        }
+        if let Some((certificate, key)) = &self.identity {
+            options =
+                options.add_client_certificate(certificate.clone(), key.clone()).require_tls(true);
+        }
+        Ok((servers, options))
+    }
+}
+
+/// The servers' addresses, and the credentials in them, which the client does not read from URLs.
+fn parse(urls: &str) -> Result<(Vec<String>, ConnectOptions)> {
+    let (mut servers, mut options) = (Vec::new(), ConnectOptions::new());
+    for text in urls.split(',').map(str::trim) {
+        let full = if text.contains("://") { text.to_owned() } else { format!("nats://{text}") };
+        let url = Url::parse(&full).or_problem(Code::BadInput, "the NATS URL is not valid")?;
+        let decode =
+            |part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
+        options = match (url.username(), url.password()) {
+            ("", _) => options,
+            (token, None) => options.token(decode(token)),
+            (user, Some(password)) => options.user_and_password(decode(user), decode(password)),
+        };
+        servers.push(format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..]));
+    }
+    Ok((servers, options))
+}

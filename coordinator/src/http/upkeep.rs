@@ -1,0 +1,108 @@
+//! Routes for signing keys, pins, and the tasks that look after the store.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use serde::Deserialize;
+use trtfarm_core::api::{Keys, MAX_WAIT_SECONDS, NewPins, Pins, Task, TaskState};
+use trtfarm_core::id::Serial;
+use trtfarm_core::name::{Namespace, Tag};
+use trtfarm_core::signing::PublicKey;
+use trtfarm_core::token::TokenRole::{Fetch, Submit};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::extract::{Body, Path, Reply, wait};
+use super::{Farm, Routes};
+use crate::service::access::Caller;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_keys, add_key))
+        .routes(routes!(start_task))
+        .routes(routes!(get_task))
+        .routes(routes!(list_pins))
+        .routes(routes!(pin, unpin))
+}
+
+/// List the farm's public signing keys
+#[utoipa::path(get, path = "/v1/keys", responses((status = 200, body = Keys)))]
+async fn list_keys(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Keys>> {
+    caller.allow(&[Submit, Fetch])?;
+    Ok(Json(Keys { keys: farm.store.keys().await? }))
+}
+
+/// Add a key that one of the farm's has endorsed as its successor
+#[utoipa::path(post, path = "/v1/keys", request_body = PublicKey, responses((status = 204)))]
+async fn add_key(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Body(key): Body<PublicKey>,
+) -> Reply<StatusCode> {
+    caller.allow(&[])?;
+    farm.add_successor(key).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Collect garbage, check the store, or retire old keys
+///
+/// If the answer has neither a `result` nor an `error`, ask for the task by its `id` until it has.
+#[utoipa::path(post, path = "/v1/tasks", request_body = Task, responses((status = 200, body = TaskState)))]
+async fn start_task(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Body(task): Body<Task>,
+) -> Reply<Json<TaskState>> {
+    caller.allow(&[])?;
+    Ok(Json(farm.start_task(task).await?))
+}
+
+/// Wait some seconds for a task to end
+#[utoipa::path(get, path = "/v1/tasks/{task}", params(("task" = Serial, Path)), responses((status = 200, body = TaskState)))]
+async fn get_task(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(task): Path<Serial>,
+) -> Reply<Json<TaskState>> {
+    caller.allow(&[])?;
+    Ok(Json(farm.task(&task, wait(Some(MAX_WAIT_SECONDS))).await?))
+}
+
+/// List pins
+#[utoipa::path(get, path = "/v1/pins", responses((status = 200, body = Pins)))]
+async fn list_pins(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Pins>> {
+    caller.allow(&[Submit])?;
+    Ok(Json(Pins { pins: farm.pins(&caller).await? }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct Labelled {
+    namespace: Namespace,
+    label: Tag,
+}
+
+/// Add plans to those that garbage collection leaves
+#[utoipa::path(post, path = "/v1/namespaces/{namespace}/pins/{label}", params(Labelled), request_body = NewPins, responses((status = 204)))]
+async fn pin(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Labelled>,
+    Body(new): Body<NewPins>,
+) -> Reply<StatusCode> {
+    caller.allow_pinning(&at.namespace, &at.label)?;
+    farm.pin(&caller, &at.namespace, &at.label, new.manifests).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Remove the pins with a label
+#[utoipa::path(delete, path = "/v1/namespaces/{namespace}/pins/{label}", params(Labelled), responses((status = 204)))]
+async fn unpin(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(at): Path<Labelled>,
+) -> Reply<StatusCode> {
+    caller.allow_pinning(&at.namespace, &at.label)?;
+    farm.unpin(&caller, &at.namespace, &at.label).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

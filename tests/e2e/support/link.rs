@@ -1,0 +1,82 @@
+//! A network link on loopback that a test can cut.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
+
+use super::free_port;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Up,
+    /// Nothing gets through, and nobody is told.
+    Silent,
+    /// Connections are dropped.
+    Refusing,
+    Gone,
+}
+
+/// Forwards each connection to the next of some ports that takes it, as a load balancer would.
+pub struct Link {
+    pub port: u16,
+    state: Arc<AtomicU8>,
+}
+
+impl Link {
+    pub fn to(ports: &[u16]) -> Self {
+        let (port, state, ports) = (free_port(), Arc::new(AtomicU8::new(0)), ports.to_vec());
+        let (listener, shared) =
+            (TcpListener::bind(("127.0.0.1", port)).unwrap(), Arc::clone(&state));
+        std::thread::spawn(move || {
+            for (turn, near) in listener.incoming().flatten().enumerate() {
+                if shared.load(Ordering::Relaxed) == State::Gone as u8 {
+                    return;
+                }
+                let mut tries = ports.iter().cycle().skip(turn % ports.len()).take(ports.len());
+                let Some(far) =
+                    tries.find_map(|port| TcpStream::connect(("127.0.0.1", *port)).ok())
+                else {
+                    continue;
+                };
+                for (from, to) in [(&near, &far), (&far, &near)] {
+                    let (from, to, state) =
+                        (from.try_clone().unwrap(), to.try_clone().unwrap(), Arc::clone(&shared));
+                    std::thread::spawn(move || carry(from, to, &state));
+                }
+            }
+        });
+        Self { port, state }
+    }
+
+    pub fn set(&self, state: State) {
+        self.state.store(state as u8, Ordering::Relaxed);
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+}
+
+fn carry(mut from: TcpStream, mut to: TcpStream, state: &AtomicU8) {
+    let (mut buffer, _) = (vec![0; 1 << 16], to.set_nodelay(true));
+    while let Ok(count @ 1..) = from.read(&mut buffer) {
+        while state.load(Ordering::Relaxed) == State::Silent as u8 {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        if state.load(Ordering::Relaxed) != State::Up as u8
+            || to.write_all(&buffer[..count]).is_err()
+        {
+            break;
+        }
+    }
+    let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.set(State::Gone);
+        let _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
