@@ -16,7 +16,8 @@ use trtfarm_coordinator::bus::MemoryBus;
 use trtfarm_coordinator::{Coordinator, Settings, secrets};
 use trtfarm_core::selector::Selector;
 use trtfarm_core::signing::PublicKey;
-use trtfarm_core::{Context as _, Problem, Result};
+use trtfarm_core::text::decode;
+use trtfarm_core::{Code, Context as _, Problem, Result};
 use trtfarm_store::{Store, backend};
 
 use crate::args::Global;
@@ -34,6 +35,13 @@ impl<'a> Context<'a> {
         // CI systems pass a variable that was never set as an empty one.
         global.url = global.url.filter(|url| !url.trim().is_empty());
         global.token = global.token.filter(|token| !token.trim().is_empty());
+        let is_by_flag =
+            global.token.is_some() && global.token != std::env::var("TRTFARM_TOKEN").ok();
+        if let Some(path) = global.token_file.as_deref().filter(|it| !it.is_empty() && !is_by_flag)
+        {
+            let step = format!("could not read the token in {}", path.display());
+            global.token = Some(decode(&std::fs::read(path).or_problem(Code::BadInput, step)?));
+        }
         let named =
             std::env::var_os("TRTFARM_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
         let home =

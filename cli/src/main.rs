@@ -7,11 +7,15 @@ mod context;
 mod deliver;
 mod outcome;
 mod project;
+mod reference;
+#[cfg(windows)]
+mod service;
 mod signals;
 mod source;
 mod ui;
 mod watch;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -66,7 +70,15 @@ fn main() -> ExitCode {
     unsafe {
         std::env::set_var("ORT_DISABLE_TELEMETRY", "1");
     }
-    let (ui, result) = match Cli::try_parse_from(commands::trtexec::arrange(std::env::args_os())) {
+    #[cfg(windows)]
+    if let Some(code) = service::run_if_asked() {
+        return code;
+    }
+    run(std::env::args_os().collect())
+}
+
+fn run(arguments: Vec<OsString>) -> ExitCode {
+    let (ui, result) = match Cli::try_parse_from(commands::trtexec::arrange(arguments)) {
         Ok(cli) => {
             let ui = Ui::new(cli.global.json);
             let runtime = tokio::runtime::Runtime::new().expect("the async runtime starts");

@@ -15,6 +15,9 @@ type Streams = (tokio::signal::unix::Signal, tokio::signal::unix::Signal);
 #[cfg(windows)]
 type Streams = (tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak);
 
+/// How a service manager that sends no signals asks for a stop.
+pub static STOP: tokio::sync::Notify = tokio::sync::Notify::const_new();
+
 /// While one exists, and afterwards, these signals no longer end the process by themselves.
 pub struct Signals(Streams);
 
@@ -35,9 +38,10 @@ impl Signals {
     pub async fn next(&mut self) -> Signal {
         let (interrupt, terminate) = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => Signal::Interrupt,
-            _ = terminate.recv() => Signal::Terminate,
-        }
+                    _ = interrupt.recv() => Signal::Interrupt,
+                    _ = terminate.recv() => Signal::Terminate,
+        () = STOP.notified() => Signal::Interrupt,
+                }
     }
 
     /// Runs `work` unless a signal comes first. Dropping the work removes its partial files.

@@ -5,9 +5,11 @@
 mod board;
 pub mod bus;
 pub mod http;
+mod metrics;
 mod mirror;
 pub mod secrets;
 mod service;
+mod web;
 
 pub use service::{Coordinator, Settings};
 

@@ -1,59 +1,11 @@
 # shellcheck shell=bash
-# Installs the cross toolchains, and builds trtfarm for a Jetson Nano and for Windows. All but the
-# system's packages goes into $cross. `once` and `venv` are those of tests/setup/install.sh.
-
-readonly RUST=1.95.0 GLIBC=2.27 ARM=aarch64-unknown-linux-gnu WINDOWS=x86_64-pc-windows-gnu
-
-system_packages() {
-    local missing=() package apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-    command -v dpkg-query >/dev/null || die "qemu, Wine and MinGW are installed with apt: use Debian or Ubuntu"
-    for package in "$@"; do
-        [ "$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
-            missing+=("$package")
-    done
-    [ ${#missing[@]} = 0 ] && return
-    echo "installing ${missing[*]}" >&2
-    [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
-    "${apt[@]}" update
-    "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null
-}
-
-# A Rust with the standard library's source, from which each target's library is built.
-rust() {
-    local manager library=$1/lib/rustlib/$WINDOWS/lib part
-    manager=$(command -v micromamba || command -v mamba || command -v conda) ||
-        die "Rust's source comes from conda-forge: install micromamba"
-    "$manager" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge --no-deps \
-        "rust=$2" "rust-std-x86_64-unknown-linux-gnu=$2" "rust-src=$2" >/dev/null
-    # Cargo does not build these two, which every MinGW program links.
-    mkdir -p "$library"
-    for part in rsbegin rsend; do
-        RUSTC_BOOTSTRAP=1 "$1/bin/rustc" --target $WINDOWS --emit=obj -o "$library/$part.o" \
-            "$1/lib/rustlib/src/rust/library/rtstartup/$part.rs"
-    done
-}
-
-install_cross_tools() {
-    local tools=$cross
-    mkdir -p "$cross"
-    system_packages qemu-user libc6-arm64-cross gcc-mingw-w64-x86-64-win32 wine wine64 binutils
-    once rust rust $RUST
-    once zig venv ziglang==0.17.1 cargo-zigbuild==0.24.1
-}
-
-with_cross_tools() {
-    PATH=$cross/rust/bin:$cross/zig/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_TARGET_DIR=$cross/build \
-        CARGO_PROFILE_DEV_DEBUG=false "$@"
-}
+# Builds trtfarm for a Jetson Nano and for Windows, with what it takes to run each here.
 
 # Leaves in $cross/nano a `trtfarm` that runs under qemu, and a stand-in `python`.
 build_for_nano() {
-    local folder=$cross/nano program=$cross/build/$ARM/debug/trtfarm highest
+    local folder=$cross/nano program=$cross/build/$ARM/debug/trtfarm
     with_cross_tools cargo zigbuild --locked -Zbuild-std --package trtfarm --target $ARM.$GLIBC
-    highest=$(readelf --version-info "$program" | sed -nE 's/.*Name: GLIBC_([0-9.]+).*/\1/p' | sort -V | tail -n 1)
-    [ -n "$highest" ] && printf '%s\n' "$highest" $GLIBC | sort -VC ||
-        die "the aarch64 build needs glibc ${highest:-of no known version}, and a Nano has $GLIBC"
-    echo "the aarch64 build needs glibc $highest" >&2
+    check_glibc "$program"
 
     mkdir -p "$folder"
     cc -Wall -Werror -o "$folder/python" tests/cross/python.c

@@ -110,3 +110,24 @@ fn a_windows_host_gets_a_windows_plan_and_never_a_linux_one() {
     host.start("fetch m --out m.plan").finish(0);
     assert_eq!(host.user.read("m.plan"), plan);
 }
+
+#[test]
+fn agent_install_starts_a_windows_service_that_joins_and_stops() {
+    let farm = Farm::start();
+    let host = Foreign::windows(&farm, "agent");
+    let wine = |line: &str| {
+        let mut command = host.user.program("wine");
+        command.env("WINEPREFIX", host.folder.join("prefix")).env("WINEDEBUG", "-all");
+        Daemon::start(command.args(line.split(' ')))
+    };
+    // Wine's services end with its last ordinary program.
+    let _desktop = wine("ping -n 300 127.0.0.1");
+    host.start("agent install --name service").finish(0);
+    let user = farm.submitter();
+    let is_online =
+        || list(&user.json("agents", 0)["agents"]).iter().any(|agent| agent["online"] == true);
+    eventually("it has joined", || is_online().then_some(()));
+    wine("net stop trtfarm-agent").finish(0);
+    assert!(!is_online());
+    wine("sc delete trtfarm-agent").finish(0);
+}

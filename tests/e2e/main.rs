@@ -17,6 +17,7 @@ mod fleet;
 mod hosts;
 mod input;
 mod local;
+mod operator;
 mod recipes;
 mod recovery;
 mod release;

@@ -1,33 +1,13 @@
 # shellcheck shell=bash
-# Puts the real servers, interpreters and models that the tests use into one folder. It needs no
-# root and changes nothing else. A tool that is there already is kept, so one can be placed by hand.
+# Puts the real servers, interpreters and models that the tests use into one folder. Only a missing
+# Chromium or systemd takes root. A tool that is there already is kept, so one can be placed by hand.
 
 export TRTFARM_TEST_TOOLS=${TRTFARM_TEST_TOOLS:-$PWD/target/test-tools}
 tools=$TRTFARM_TEST_TOOLS
 setup=$PWD/tests/setup
 mkdir -p "$tools/bin"
 
-die() {
-    echo "error: $*" >&2
-    exit 1
-}
-
-# once NAME COMMAND...: runs COMMAND with the folder for NAME, unless that same command has
-# completed before.
-once() {
-    local folder=$tools/$1
-    shift
-    [ "$(cat "$folder.done" 2>/dev/null)" = "$*" ] && return
-    echo "installing ${folder##*/}" >&2
-    rm -rf "$folder"
-    "$1" "$folder" "${@:2}"
-    echo "$*" >"$folder.done"
-}
-
-venv() {
-    python3 -m venv "$1"
-    "$1/bin/pip" install --quiet "${@:2}"
-}
+source "$setup/tools.sh"
 
 # The wheels stay, as the package index of the `toolchain install` tests.
 tensorrt() {
@@ -74,15 +54,21 @@ minilm() {
 once python venv $(cat "$setup/requirements.txt")
 once rtx-1.4 tensorrt tensorrt-rtx==1.4.0.76
 once rtx-1.7 tensorrt tensorrt-rtx==1.7.1.116
+once browser venv 'playwright==1.*'
 once triton venv 'tritonclient[grpc]==2.*'
 once minilm minilm
 program nats-server-2.9 usr/sbin/nats-server debian bookworm nats-server
 program nats-server-2.10 usr/sbin/nats-server debian trixie nats-server
 program nginx usr/sbin/nginx debian bookworm nginx
 program minio bin/minio conda_forge minio-server
+program docker-compose bin/docker-compose conda_forge docker-compose
+program helm bin/helm conda_forge kubernetes-helm
+program promtool usr/bin/promtool debian bookworm prometheus
 program bwrap bin/bwrap conda_forge bubblewrap
 program actionlint bin/actionlint conda_forge actionlint
 program python3.6 bin/python3.6 conda_forge 'python=3.6.*=*_cpython'
+command -v chromium >/dev/null || system_packages chromium fonts-dejavu-core
+command -v systemd-analyze >/dev/null || system_packages systemd
 
 "$tools/python/bin/python" "$setup/make_models.py" "$tools/models"
 "$tools/python/bin/python" "$setup/fill_graphs.py" "$tools/models"

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::size::GIB;
 use trtfarm_core::{Problem, Result};
+use utoipa::ToSchema;
 
 use self::file::TomlFile;
 use self::values::{Commands, Listed, Seconds, Size};
@@ -44,20 +45,54 @@ pub struct Config {
     pub(crate) recipes: Vec<Arc<Recipe>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+/// The doc comments here are the reference's text.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct Written {
+    /// Whether jobs may bring plugin libraries, which are code. By default they may not.
+    #[serde(default)]
     allow_plugins: bool,
+    /// Whether it runs imported plans, which can hold code. By default it does not.
+    #[serde(default)]
     allow_imports: bool,
+    /// The most host memory that a builder and its children may hold. Past it, the job fails with
+    /// `out_of_host_memory`. By default there is no limit.
+    #[schema(value_type = Option<String>)]
     memory_limit: Option<Size>,
+    /// How long a job waits for a GPU that another program has filled. By default "10m".
+    #[schema(value_type = Option<String>)]
     gpu_wait: Option<Seconds>,
+    /// The disk space for keeping models between jobs. By default "4GiB", and 0 keeps none.
+    #[schema(value_type = Option<String>)]
     cache_size: Option<Size>,
+    /// A command, or a list of them, to run before each job.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>)]
     before: Commands,
+    /// The same, after each job.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>)]
     after: Commands,
+    /// The time that each of those commands may take. By default "60s".
+    #[schema(value_type = Option<String>)]
     hook_time_limit: Option<Seconds>,
+    /// On a Jetson, the command that lifts the GPU's watchdog for a build that it has killed.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>)]
     watchdog_helper: Commands,
+    /// The command that every builder runs under, with `{job}` for the job's folder.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>)]
     sandbox: Commands,
+    /// The recipes that jobs may use: each a path, or a table with `path`, `host` and `targets`.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>)]
     recipes: Vec<Listed>,
+}
+
+/// The JSON Schema of the file.
+pub fn schema() -> serde_json::Value {
+    serde_json::json!(<Written as utoipa::PartialSchema>::schema())
 }
 
 /// One of the owner's recipes.

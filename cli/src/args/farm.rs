@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 use trtfarm_core::name::{Reference, Tag};
 use trtfarm_core::scope::{NamePattern, TagPattern};
 use trtfarm_core::selector::Selector;
@@ -56,22 +56,68 @@ pub struct Serve {
     /// How long an agent may be silent before its job goes to another
     #[arg(long, value_name = "SECONDS", default_value = "20", value_parser = seconds)]
     pub lease: Duration,
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 #[derive(Args)]
 pub struct Agent {
     /// The name to show in the farm [default: the host's name]
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub name: Option<String>,
     /// How many ahead-of-time builds to run at once, beside those on GPUs
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(long, global = true, value_name = "N", default_value_t = 1)]
     pub cpu_builds: u8,
     /// Fail a build that runs longer than this
-    #[arg(long, value_name = "SECONDS", default_value = "21600", value_parser = seconds)]
+    #[arg(long, global = true, value_name = "SECONDS", default_value = "21600", value_parser = seconds)]
     pub time_limit: Duration,
     /// Leave the farm and exit after this long with nothing to do [default with no value: 5m]
     #[arg(long, value_name = "SPAN", num_args = 0..=1, default_missing_value = "5m", value_parser = parse_span)]
     pub exit_when_idle: Option<Duration>,
+    #[command(flatten)]
+    pub logging: Logging,
+    #[command(subcommand)]
+    pub action: Option<AgentAction>,
+}
+
+#[derive(Subcommand)]
+pub enum AgentAction {
+    /// Set this host up to run the agent as a service, with the options given here, and start it
+    Install(Install),
+}
+
+#[derive(Args)]
+pub struct Install {
+    /// On Linux, the user to run as, whose TensorRT installations it uses [default: who ran sudo]
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+    /// Only write the files, below this folder, as for an image
+    #[arg(long, value_name = "FOLDER")]
+    pub root: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Logging {
+    /// With json, each line is one object, whose `job` is set where it is about one
+    #[arg(
+        long,
+        value_enum,
+        default_value_t,
+        env = "TRTFARM_LOG_FORMAT",
+        ignore_case = true,
+        global = true
+    )]
+    pub log_format: LogFormat,
+    /// Append the log to this file [default: stderr]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub log_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]

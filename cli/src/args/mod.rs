@@ -17,7 +17,7 @@ use trtfarm_core::selector::Selector;
 use trtfarm_core::{Problem, Result};
 
 pub use self::build::{Build, Collect, Tuning, Verify};
-pub use self::farm::{Agent, Gc, Key, Pin, Serve, Token};
+pub use self::farm::{Agent, AgentAction, Gc, Install, Key, LogFormat, Logging, Pin, Serve, Token};
 pub use self::fetch::{Bundle, Fetch};
 pub use self::release::Tagged;
 
@@ -32,7 +32,7 @@ pub struct Cli {
     pub global: Global,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The farm's URL. Without one, commands work on the local store
@@ -41,6 +41,9 @@ pub struct Global {
     /// The token for the farm
     #[arg(long, global = true, env = "TRTFARM_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
+    /// A file that holds the token, which then shows in no list of processes
+    #[arg(long, global = true, value_name = "FILE", env = "TRTFARM_TOKEN_FILE")]
+    pub token_file: Option<OsString>,
     /// The authority that issued the farm's certificate, in PEM [default: the system's]
     #[arg(long, global = true, value_name = "FILE", env = "TRTFARM_CA_CERT")]
     pub ca_cert: Option<OsString>,
@@ -123,6 +126,8 @@ pub enum Command {
     },
     /// Cancel a job, for every request that shares it
     Cancel { job: JobId },
+    /// Make the request of a failed or cancelled job again, and print the new jobs
+    Retry { job: JobId },
     /// List jobs, newest first
     Jobs {
         #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=500))]
@@ -157,6 +162,11 @@ pub enum Command {
     /// Install and list TensorRT versions
     #[command(subcommand)]
     Toolchain(Toolchain),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print a page of the reference
+    #[command(hide = true)]
+    Reference { page: crate::reference::Page },
 }
 
 #[derive(Args)]

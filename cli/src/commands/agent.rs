@@ -1,6 +1,7 @@
 //! `trtfarm agent`.
 
 use trtfarm_agent::{Agent, Settings, Stop, host};
+use trtfarm_core::target::Target;
 use trtfarm_core::text::join;
 use trtfarm_core::{Problem, Result};
 
@@ -12,26 +13,10 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: args::Agent
     if context.is_local() {
         return Err(Problem::input("an agent needs a farm to join").hint("Give --url and --token."));
     }
-    super::start_logging();
+    super::start_logging(context.ui, &args.logging)?;
     trtfarm_process::keep_private();
     let (client, host) = (context.farm().await?, signals.unless_stopped(context.host()).await?);
-    let mut targets = host.targets();
-    targets.retain(|target| target.is_device() || args.cpu_builds > 0);
-    if targets.is_empty() {
-        let (lacks, hint) = match host.toolchains.is_empty() {
-            true => (
-                "no TensorRT",
-                "Run `trtfarm toolchain install tensorrt-rtx` (or `tensorrt`), or give --python.",
-            ),
-            false => (
-                "no GPU",
-                "Without one it needs TensorRT-RTX, and --cpu-builds above 0. See `trtfarm probe`.",
-            ),
-        };
-        return Err(
-            Problem::environment(format!("this host can build nothing: it has {lacks}")).hint(hint)
-        );
-    }
+    let targets = offered(&host, &args)?;
     let advice = host.advice(&context.home);
     let describe = |it: &host::Warning| format!("{}. {}", it.message, it.remedy);
     let settings = Settings {
@@ -67,4 +52,26 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: args::Agent
     tracing::info!("left the farm");
     context.ui.result(&serde_json::json!({}), String::new);
     Ok(())
+}
+
+/// The targets that an agent here would offer, which must be some.
+pub fn offered(host: &host::Host, args: &args::Agent) -> Result<Vec<Target>> {
+    let mut targets = host.targets();
+    targets.retain(|target| target.is_device() || args.cpu_builds > 0);
+    if targets.is_empty() {
+        let (lacks, hint) = match host.toolchains.is_empty() {
+            true => (
+                "no TensorRT",
+                "Run `trtfarm toolchain install tensorrt-rtx` (or `tensorrt`), or give --python.",
+            ),
+            false => (
+                "no GPU",
+                "Without one it needs TensorRT-RTX, and --cpu-builds above 0. See `trtfarm probe`.",
+            ),
+        };
+        return Err(
+            Problem::environment(format!("this host can build nothing: it has {lacks}")).hint(hint)
+        );
+    }
+    Ok(targets)
 }

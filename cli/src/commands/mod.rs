@@ -10,6 +10,7 @@ mod fetch;
 mod import;
 mod init;
 mod inspect;
+mod install;
 mod jobs;
 mod lists;
 mod local;
@@ -23,9 +24,10 @@ mod wait;
 
 use std::process::ExitCode;
 
-use trtfarm_core::Result;
+use clap::CommandFactory;
+use trtfarm_core::{Code, Context as _, Problem, Result};
 
-use crate::args::{Cli, Command, Targets};
+use crate::args::{AgentAction, Cli, Command, LogFormat, Logging, Targets};
 use crate::context::Context;
 use crate::signals::Signals;
 use crate::ui::Ui;
@@ -43,7 +45,30 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
         }
         Command::Explain(args) => signals.unless_stopped(explain::run(context, &args)).await,
         Command::Serve(args) => serve::run(context, signals, &args).await,
-        Command::Agent(args) => agent::run(context, signals, args).await,
+        Command::Agent(args) => match &args.action {
+            Some(AgentAction::Install(how)) => {
+                signals.unless_stopped(install::run(context, &args, how)).await
+            }
+            None => agent::run(context, signals, args).await,
+        },
+        Command::Retry { job } => {
+            let retry = async { context.farm().await?.retry(&job).await };
+            if context.is_local() {
+                return Err(Problem::input("a local build ends with its command")
+                    .hint("Run that `trtfarm build` again."));
+            }
+            return Ok(wait::hand_over(context, signals.unless_stopped(retry).await?.builds));
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "trtfarm", &mut script);
+            ui.verbatim(&String::from_utf8_lossy(&script));
+            Ok(())
+        }
+        Command::Reference { page } => {
+            ui.verbatim(&page.render());
+            Ok(())
+        }
         Command::Fetch(args) => signals.unless_stopped(fetch::run(context, &args)).await,
         Command::Logs { job, follow } => {
             signals.unless_stopped(jobs::logs(context, &job, follow)).await
@@ -83,11 +108,34 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
-/// Sends the log of a long-running command to stderr.
-fn start_logging() {
+/// Starts the log of a long-running command, which then takes its warnings and its last error too.
+fn start_logging(ui: &Ui, Logging { log_format, log_file }: &Logging) -> Result<()> {
     use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::fmt::writer::BoxMakeWriter;
     use tracing_subscriber::prelude::*;
-    let own = Targets::new().with_target("trtfarm", LevelFilter::INFO);
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry().with(lines).with(own).init();
+    let writer =
+        match log_file {
+            Some(path) => {
+                let file = std::fs::File::options().append(true).create(true).open(path);
+                BoxMakeWriter::new(file.or_problem(
+                    Code::BadInput,
+                    format_args!("could not write {}", path.display()),
+                )?)
+            }
+            None => BoxMakeWriter::new(std::io::stderr),
+        };
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
+    let lines = if *log_format == LogFormat::Json {
+        lines.json().flatten_event(true).boxed()
+    } else {
+        lines.boxed()
+    };
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("trtfarm", LevelFilter::INFO))
+        .init();
+    if *log_format == LogFormat::Json || log_file.is_some() {
+        ui.divert_to_log();
+    }
+    Ok(())
 }

@@ -18,7 +18,7 @@ use crate::context::{Context, variables};
 use crate::signals::Signals;
 
 pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Serve) -> Result<()> {
-    super::start_logging();
+    super::start_logging(context.ui, &args.logging)?;
     trtfarm_process::keep_private();
     if args.lease.as_secs() < 1 {
         return Err(Problem::input("a lease that short would expire between heartbeats")

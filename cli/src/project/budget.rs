@@ -62,6 +62,10 @@ pub fn memory(build: &Build) -> Option<u64> {
 }
 
 impl Budget {
+    pub fn memory(&self) -> Option<u64> {
+        self.memory.as_ref().map(|Text(Size(bytes))| *bytes)
+    }
+
     pub fn is_set(&self) -> bool {
         *self != Self::default()
     }
@@ -88,7 +92,7 @@ impl Budget {
         let findings = [
             one(
                 "memory",
-                self.memory.as_ref().map(|it| it.0.0 as f64),
+                self.memory().map(|bytes| bytes as f64),
                 memory(build).map(|bytes| bytes as f64),
                 |bytes| size::show(bytes as u64),
                 "Have its recipe report `memory`",

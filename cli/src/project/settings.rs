@@ -53,24 +53,32 @@ pub struct Settings {
     pub tactic_sources: Option<Vec<Text<Tactic>>>,
     /// From 0 to 5.
     pub optimization_level: Option<u8>,
+    /// Whether to keep full FP32 where TensorRT would use TF32.
     pub no_tf32: Option<bool>,
+    /// For int8: an .npz file with many samples of each input.
     pub calibration_data: Option<String>,
+    /// For int8: the cache that an earlier calibration wrote.
     pub calibration_cache: Option<String>,
+    /// Plugin libraries, which are delivered with the plan.
     pub plugins: Option<Vec<String>>,
     /// A Jetson's DLA core.
     pub dla: Option<u8>,
+    /// Whether layers that the DLA lacks may run on the GPU.
     pub gpu_fallback: Option<bool>,
     /// same-cc or ampere+.
     #[schema(value_type = Option<String>)]
     pub compat: Option<Text<Compat>>,
+    /// Whether later TensorRT versions must load the plan.
     pub version_compatible: Option<bool>,
     /// built, ran or matched.
     #[schema(value_type = Option<String>)]
     pub require: Option<Text<Level>>,
     /// An .npz file of inputs to compare outputs on.
     pub inputs: Option<String>,
+    /// The largest error that still counts as `matched`, such as "2%".
     #[schema(value_type = Option<Text<String>>)]
     pub tolerance: Option<Text<Fraction>>,
+    /// A program that the agents' owners have listed, to build with.
     pub recipe: Option<String>,
     /// The recipe's parameters.
     #[schema(value_type = Option<BTreeMap<String, Text<String>>>)]

@@ -23,6 +23,7 @@ pub struct Ui {
     live: Option<MultiProgress>,
     /// With `--json`, stdout takes one document and no more.
     answered: Cell<bool>,
+    is_diverted: Cell<bool>,
 }
 
 impl Ui {
@@ -30,7 +31,7 @@ impl Ui {
         let plain = std::env::var("TERM").is_ok_and(|term| term == "dumb")
             || !std::io::stderr().is_terminal();
         let live = (!plain).then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stderr()));
-        Self { json, live, answered: Cell::new(false) }
+        Self { json, live, answered: Cell::new(false), is_diverted: Cell::new(false) }
     }
 
     /// Prints a result: `value` with `--json`, and otherwise `text`.
@@ -49,6 +50,19 @@ impl Ui {
     pub fn print(&self, text: &str) -> bool {
         let mut stdout = std::io::stdout().lock();
         stdout.write_all(printable(text).as_bytes()).and_then(|()| stdout.flush()).is_ok()
+    }
+
+    /// Prints a text of the program's own, which holds nobody else's words.
+    pub fn verbatim(&self, text: &str) {
+        match self.json {
+            true => self.result(&serde_json::json!({"text": text}), String::new),
+            false => drop(std::io::stdout().write_all(text.as_bytes())),
+        }
+    }
+
+    /// From now on, messages are lines of the log.
+    pub fn divert_to_log(&self) {
+        self.is_diverted.set(true);
     }
 
     pub fn say(&self, text: &str) {
@@ -76,6 +90,13 @@ impl Ui {
     }
 
     fn labelled(&self, label: String, text: &str) {
+        if self.is_diverted.get() {
+            return if label.contains("error") {
+                tracing::error!("{text}")
+            } else {
+                tracing::warn!("{text}")
+            };
+        }
         let write = || drop(writeln!(std::io::stderr(), "{label}{}", printable(text)));
         match &self.live {
             Some(live) => live.suspend(write),

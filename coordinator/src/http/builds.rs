@@ -22,6 +22,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_jobs))
         .routes(routes!(get_job))
         .routes(routes!(cancel_job))
+        .routes(routes!(retry_job))
         .routes(routes!(get_log))
 }
 
@@ -101,6 +102,19 @@ async fn cancel_job(
 ) -> Reply<Json<Build>> {
     farm.allow_cancelling(&caller, &job).await?;
     Ok(Json(farm.cancel(&job).await?))
+}
+
+/// Make the request of a failed or cancelled job again
+///
+/// That job's target comes first in the answer.
+#[utoipa::path(post, path = "/v1/jobs/{job}/retry", params(("job" = JobId, Path)), responses((status = 200, body = Builds)))]
+async fn retry_job(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(job): Path<JobId>,
+) -> Reply<Json<Builds>> {
+    farm.allow_job(&caller, &job).await?;
+    Ok(Json(Builds { builds: farm.retry(&caller, &job).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -18,7 +18,7 @@ pub const MAX_BODY: usize = 16 << 20;
 
 pub type Reply<T> = Result<T, Failure>;
 
-pub struct Failure(Problem);
+pub struct Failure(pub Problem);
 
 impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {
@@ -26,9 +26,9 @@ impl From<Problem> for Failure {
     }
 }
 
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let status = match self.0.code {
+impl Failure {
+    pub fn status(&self) -> StatusCode {
+        match self.0.code {
             Code::BadInput
             | Code::InvalidModel
             | Code::BadShapes
@@ -46,7 +46,13 @@ impl IntoResponse for Failure {
             Code::Corrupt | Code::NewerFormat | Code::Environment => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
-        };
+        }
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = self.status();
         if status.is_server_error() {
             tracing::warn!("{}", self.0);
         }

@@ -2,8 +2,9 @@
 
 mod agents;
 mod builds;
-mod extract;
+pub(crate) mod extract;
 mod files;
+mod gate;
 mod memory;
 mod plans;
 mod tags;
@@ -13,14 +14,14 @@ mod upkeep;
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::header::AUTHORIZATION;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode, Uri};
-use axum::middleware::{self, Next};
-use axum::response::Response;
-use axum::{Json, Router};
-use trtfarm_core::api::{ErrorBody, PROTOCOL, PROTOCOL_HEADER, TICKET_HEADER};
+use axum::response::IntoResponse;
+use axum::{Extension, Json, Router, middleware};
+use trtfarm_core::api::ErrorBody;
 use trtfarm_core::name::{ModelName, Namespace};
+use trtfarm_core::token::TokenRole::{Fetch, Submit};
 use trtfarm_core::{Code, Problem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, OpenApi, Ref, RefOr, ResponseBuilder};
@@ -29,11 +30,10 @@ use utoipa_axum::routes;
 
 use self::extract::{Failure, MAX_BODY, Reply};
 use crate::Coordinator;
+use crate::service::access::Caller;
 
-type Farm = State<Arc<Coordinator>>;
+pub(crate) type Farm = State<Arc<Coordinator>>;
 type Routes = OpenApiRouter<Arc<Coordinator>>;
-
-const HEALTH: &str = "/healthz";
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -46,6 +46,8 @@ struct Document;
 fn all_routes() -> Routes {
     OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())
         .routes(routes!(health))
+        .routes(routes!(readiness))
+        .routes(routes!(metrics))
         .routes(routes!(describe))
         .merge(agents::routes())
         .merge(builds::routes())
@@ -59,10 +61,11 @@ fn all_routes() -> Routes {
 
 pub fn router(coordinator: Arc<Coordinator>) -> Router {
     Router::from(all_routes())
+        .merge(crate::web::routes())
         .fallback(no_route)
         .method_not_allowed_fallback(no_route)
         .layer(DefaultBodyLimit::max(MAX_BODY))
-        .layer(middleware::from_fn_with_state(Arc::clone(&coordinator), authenticate))
+        .layer(middleware::from_fn_with_state(Arc::clone(&coordinator), gate::guard))
         .with_state(coordinator)
 }
 
@@ -92,32 +95,6 @@ pub fn openapi() -> OpenApi {
     document
 }
 
-/// Stands before every route, so that none can forget to ask for a token.
-async fn authenticate(State(farm): Farm, mut request: Request, next: Next) -> Reply<Response> {
-    if request.uri().path() != HEALTH {
-        let headers = request.headers();
-        let header = |name: &str| headers.get(name)?.to_str().ok().map(str::to_owned);
-        let token = header(AUTHORIZATION.as_str()).and_then(|value| {
-            let (scheme, token) = value.split_once(' ')?;
-            token.parse().ok().filter(|_| scheme.eq_ignore_ascii_case("bearer"))
-        });
-        if let Some(theirs) =
-            header(PROTOCOL_HEADER).filter(|it| !it.parse().is_ok_and(|it: u32| it <= PROTOCOL))
-        {
-            let message = format!(
-                "the client speaks protocol {theirs}, and this coordinator speaks up to {PROTOCOL}"
-            );
-            return Err(Problem::new(Code::NewerFormat, message)
-                .hint("Upgrade the coordinators first.")
-                .into());
-        }
-        let ticket = header(TICKET_HEADER);
-        let caller = farm.authenticate(token, ticket.as_deref()).await?;
-        request.extensions_mut().insert(caller);
-    }
-    Ok(next.run(request).await)
-}
-
 async fn no_route(method: Method, uri: Uri) -> Failure {
     let problem =
         Problem::new(Code::NotFound, format!("there is no route {method} {}", uri.path()));
@@ -126,13 +103,28 @@ async fn no_route(method: Method, uri: Uri) -> Failure {
         .into()
 }
 
-/// Whether the coordinator is ready
+/// Whether the coordinator is connected to NATS
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = String), (status = 503, body = String)))]
 async fn health(State(farm): Farm) -> (StatusCode, &'static str) {
     match farm.is_ready() {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "not connected to NATS\n"),
     }
+}
+
+/// Whether the coordinator reaches both NATS and the store, and so should be sent requests
+#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, body = String), (status = 503, body = String)))]
+async fn readiness(State(farm): Farm) -> (StatusCode, String) {
+    farm.obstacle().await.map_or((StatusCode::OK, "ok\n".into()), |why| {
+        (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"))
+    })
+}
+
+/// Metrics, in Prometheus's text format
+#[utoipa::path(get, path = "/metrics", responses((status = 200, body = String)))]
+async fn metrics(State(farm): Farm, caller: Extension<Caller>) -> Reply<impl IntoResponse> {
+    caller.allow(&[Submit, Fetch])?;
+    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], farm.metrics().await))
 }
 
 /// This document

@@ -126,12 +126,16 @@ impl Coordinator {
             started: now(),
             lost: None,
             tries: Vec::new(),
+            course: Default::default(),
         };
         let Some(job) =
             self.board.apply(&job.target, &job.id, &Event::Claim(attempt.clone())).await?
         else {
             return Ok(None);
         };
+        if job.attempts.len() == 1 {
+            self.metrics.started(&record.target, attempt.started.since(record.created));
+        }
         tracing::info!(job = %job.id, "{} for {}: leased to {}", record.name, record.target, attempt.agent_name);
         Ok(Some(Assignment {
             ticket: self.issue_ticket(caller, &job.id, &attempt),

@@ -33,13 +33,19 @@ impl Coordinator {
         let mut attempts =
             self.board.job(record).await?.map(|job| job.attempts).unwrap_or_default();
         if let Some(attempt) = by {
-            attempts.retain(|other| other.id != attempt.id);
-            attempts.push(attempt.clone());
+            let known = attempts.extract_if(.., |other| other.id == attempt.id).last();
+            attempts.push(Attempt {
+                course: known.map(|it| it.course).unwrap_or_default(),
+                ..attempt.clone()
+            });
             attempts.sort_by_key(|attempt| attempt.started);
         }
         self.keep_log(&record.id).await?;
         let outcome = Outcome { format: Format::default(), ending, attempts, finished: now() };
-        let outcome = self.store.end_job(&record.id, outcome).await?;
+        let (own, outcome) = (outcome.finished, self.store.end_job(&record.id, outcome).await?);
+        if outcome.finished == own {
+            self.metrics.ended(&record.target, &outcome, by.map(|attempt| attempt.started));
+        }
         tracing::info!(job = %record.id, "{} for {}: {}", record.name, record.target, outcome.ending.status());
         self.wrap_up(record).await
     }

@@ -10,9 +10,11 @@ mod keys;
 mod logs;
 mod memory;
 mod offers;
+pub mod overview;
 mod reconcile;
 mod releases;
 mod results;
+mod retry;
 mod status;
 mod submit;
 mod tags;
@@ -29,7 +31,10 @@ use trtfarm_store::Store;
 
 use crate::board::Board;
 use crate::bus::Bus;
+use crate::metrics::Metrics;
 use crate::mirror::Mirror;
+
+const PROBE_TIME: Duration = Duration::from_secs(2);
 
 pub struct Settings {
     /// How long an agent may be silent before its job goes to another.
@@ -49,6 +54,7 @@ pub struct Coordinator {
     tokens: tokens::TokenCache,
     offers: offers::Remembered,
     commits: uploads::Commits,
+    metrics: Metrics,
 }
 
 impl Coordinator {
@@ -67,11 +73,38 @@ impl Coordinator {
             tokens: tokens::TokenCache::default(),
             offers: offers::Remembered::default(),
             commits: uploads::Commits::default(),
+            metrics: Metrics::default(),
         }))
     }
 
     pub fn is_ready(&self) -> bool {
         self.board.bus.is_ready()
+    }
+
+    /// What keeps it from serving, if anything.
+    pub async fn obstacle(&self) -> Option<&'static str> {
+        match self.is_ready() {
+            false => Some("not connected to NATS"),
+            true if tokio::time::timeout(PROBE_TIME, self.store.is_reachable()).await
+                == Ok(true) =>
+            {
+                None
+            }
+            true => Some("the store does not answer"),
+        }
+    }
+
+    pub async fn metrics(&self) -> String {
+        let (obstacle, offers) =
+            tokio::join!(self.obstacle(), tokio::time::timeout(PROBE_TIME, self.offers(&[])));
+        let (offers, board) =
+            (offers.ok().and_then(Result::ok).unwrap_or_default(), self.mirror().contents());
+        self.metrics.render(
+            &offers::distinct_targets(&offers),
+            &board,
+            obstacle.is_none(),
+            crate::now(),
+        )
     }
 
     fn mirror(&self) -> &Mirror {

@@ -132,7 +132,8 @@ impl Coordinator {
         let Submission { name, tag, spec, .. } = submission;
         try_join_all(offers.iter().map(|offer| self.import(submission, offer))).await?;
         let answers =
-            try_join_all(offers.iter().map(|offer| self.answer(caller, submission, offer))).await?;
+            try_join_all(offers.iter().map(|offer| self.answer(caller, &id, submission, offer)))
+                .await?;
         let others = answers.iter().filter(|answer| answer.job.name != *name);
         try_join_all(others.map(|answer| self.store.share_job(&answer.job.id, &name.model)))
             .await?;
@@ -152,6 +153,12 @@ impl Coordinator {
             builds: answers.iter().map(requested).collect(),
             submitter: caller.token_id(),
             effect,
+            budgets: submission
+                .budgets
+                .clone()
+                .into_iter()
+                .filter(|(id, _)| offers.iter().any(|it| it.target.id() == id))
+                .collect(),
         };
         self.store.open_request(&request).await?;
 
@@ -167,6 +174,7 @@ impl Coordinator {
         self.settle(&request).await?;
 
         let view = async |Answer { job, hit, joined }: Answer| {
+            self.metrics.requested(hit.is_some(), joined);
             let build = match hit {
                 Some(manifest) => self.hit_view(&job, manifest).await?,
                 None => self.view(&job).await?,
@@ -245,6 +253,7 @@ impl Coordinator {
     async fn answer(
         &self,
         caller: &Caller,
+        request: &Serial,
         submission: &Submission,
         offer @ Offer { target, builder, .. }: &Offer,
     ) -> Result<Answer> {
@@ -263,8 +272,11 @@ impl Coordinator {
         }
 
         let generation = hit.map_or(1, |(generation, _)| generation + u64::from(rebuild));
-        let proposal =
-            JobRecord { submitter: caller.token_id(), ..proposal(submission, offer, generation) };
+        let proposal = JobRecord {
+            submitter: caller.token_id(),
+            request: Some(request.clone()),
+            ..proposal(submission, offer, generation)
+        };
         let id = proposal.id.clone();
         let job = match running {
             Some(job) => job,
@@ -295,6 +307,7 @@ pub(super) fn proposal(
         priority: submission.priority,
         time_limit_seconds: submission.time_limit_seconds,
         submitter: None,
+        request: None,
         created: now(),
     }
 }

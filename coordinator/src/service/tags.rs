@@ -256,7 +256,7 @@ impl Coordinator {
         try_join_all(revision.manifests.values().map(read)).await
     }
 
-    async fn describe(&self, revision: &TagRevision) -> Result<Revision> {
+    pub(super) async fn describe(&self, revision: &TagRevision) -> Result<Revision> {
         let namespace = &revision.name.namespace;
         let one = |digest: Digest| async move {
             let (manifest, checks) = tokio::try_join!(

@@ -90,6 +90,10 @@ impl Client {
         self.json(Method::POST, &format!("/v1/jobs/{id}/cancel"), Body::None).await
     }
 
+    pub async fn retry(&self, id: &JobId) -> Result<Builds> {
+        self.json(Method::POST, &format!("/v1/jobs/{id}/retry"), Body::None).await
+    }
+
     pub async fn log(&self, id: &JobId, cursor: Option<&str>, wait: u64) -> Result<LogPage> {
         self.get(&format!("/v1/jobs/{id}/log?wait={wait}{}", optional("cursor", cursor))).await
     }

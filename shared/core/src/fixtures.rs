@@ -83,5 +83,6 @@ pub fn attempt(number: u64) -> Attempt {
         started: at(0),
         lost: None,
         tries: Vec::new(),
+        course: Default::default(),
     }
 }

@@ -36,6 +36,13 @@ impl Serial {
         Self(digits(now.millis(), TIME_DIGITS).chain(digits(random, RANDOM_DIGITS)).collect())
     }
 
+    pub fn created(&self) -> Timestamp {
+        let digit = |byte: u8| ALPHABET.iter().position(|it| *it == byte).unwrap_or(0) as u64;
+        Timestamp::from_millis(
+            self.0.bytes().take(TIME_DIGITS).fold(0, |millis, byte| millis << 5 | digit(byte)),
+        )
+    }
+
     /// The prefix shared by about nine hours of serials. The store groups by it, so that listing
     /// the newest few does not list them all.
     pub fn period(&self) -> &str {

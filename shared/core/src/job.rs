@@ -59,6 +59,47 @@ pub struct Attempt {
     /// Each build that it made, once it has delivered its result.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tries: Vec<Try>,
+    #[serde(default, skip_serializing_if = "Course::is_empty")]
+    pub course: Course,
+}
+
+/// How an attempt went, by the milliseconds since it started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Course {
+    /// When each phase began.
+    pub phases: Vec<(u64, String)>,
+    /// The bytes of host memory that its builder held.
+    pub memory: Vec<(u64, u64)>,
+}
+
+impl Course {
+    /// It lies in the job's entry on the board, which must stay small.
+    const MAX_PHASES: usize = 24;
+    const MAX_SAMPLES: usize = 64;
+
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn add(&mut self, millis: u64, progress: &Progress) {
+        // What follows a colon is one of TensorRT's own steps, of which there are many.
+        let phase = progress.phase.split(": ").next().unwrap_or_default();
+        if !phase.is_empty()
+            && self.phases.len() < Self::MAX_PHASES
+            && self.phases.last().is_none_or(|(_, last)| last != phase)
+        {
+            self.phases.push((millis, phase.to_owned()));
+        }
+        self.memory.extend(progress.host_memory.map(|bytes| (millis, bytes)));
+        if self.memory.len() > Self::MAX_SAMPLES {
+            // Of the two that are closest in time, the lower goes, so that peaks stay.
+            let gap =
+                |index: &usize| self.memory[index + 1].0.saturating_sub(self.memory[*index].0);
+            let index = (0..Self::MAX_SAMPLES).min_by_key(gap).unwrap_or(0);
+            self.memory
+                .remove(index + usize::from(self.memory[index].1 >= self.memory[index + 1].1));
+        }
+    }
 }
 
 /// What a running attempt is doing.
@@ -132,7 +173,10 @@ impl Job {
             }
             // An attempt that was thought lost takes the job back if nobody else has it.
             Event::Renew(attempt, progress) if self.lease.is_none() || held_by(&attempt.id) => {
-                Some(self.leased(attempt, progress.clone(), now + lease_time))
+                let mut job = self.leased(attempt, progress.clone(), now + lease_time);
+                let own = job.attempts.iter_mut().find(|known| known.id == attempt.id)?;
+                own.course.add(now.since(own.started).as_millis() as u64, progress);
+                Some(job)
             }
             Event::Abandon { attempt, why } if held_by(attempt) => {
                 Some(self.released(why, now + RETRY_DELAY * self.attempts.len() as u32))
@@ -230,5 +274,19 @@ mod tests {
         let round = |n: u64| [(n * 30, Event::Claim(attempt(n))), (n * 30 + 20, Event::Tick)];
         let job = run(&(0..MAX_ATTEMPTS as u64).flat_map(round).collect::<Vec<_>>());
         assert!(job.is_exhausted() && !job.is_claimable(at(999)));
+    }
+
+    #[test]
+    fn a_long_course_stays_small_and_keeps_its_peak() {
+        let mut course = Course::default();
+        for second in 0..5000 {
+            let bytes = if second == 1234 { 9000 } else { second % 100 };
+            course.add(
+                second * 1000,
+                &Progress { phase: format!("building: layer {second}"), host_memory: Some(bytes) },
+            );
+        }
+        assert_eq!((course.phases.len(), course.memory.len()), (1, Course::MAX_SAMPLES));
+        assert!(course.memory.contains(&(1_234_000, 9000)));
     }
 }

@@ -88,6 +88,9 @@ pub struct Request {
     /// Its place among requests, if that is before its id's.
     #[serde(default)]
     pub order: Option<Serial>,
+    /// The bytes that each target's plan is meant to stay within.
+    #[serde(default)]
+    pub budgets: BTreeMap<TargetId, u64>,
 }
 
 words! {
@@ -144,6 +147,9 @@ pub struct JobRecord {
     /// The id of the token that started it.
     #[serde(default)]
     pub submitter: Option<String>,
+    /// The request that started it.
+    #[serde(default)]
+    pub request: Option<Serial>,
     pub created: Timestamp,
 }
 

@@ -25,6 +25,9 @@ pub struct TagRevision {
     pub request: Serial,
     #[serde(default)]
     pub moved_by: Move,
+    /// The bytes that each target's plan was meant to stay within.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub budgets: BTreeMap<TargetId, u64>,
     pub created: Timestamp,
 }
 
@@ -80,6 +83,7 @@ pub fn advance(
         manifests: built.clone(),
         request: request.order.clone().unwrap_or_else(|| request.id.clone()),
         moved_by,
+        budgets: request.budgets.clone(),
         created: now,
     };
     let Some(current) = current else { return Some(next) };
@@ -94,6 +98,7 @@ pub fn advance(
     for (target, manifest) in &current.manifests {
         if !overwrites || !built.contains_key(target) {
             next.manifests.insert(target.clone(), *manifest);
+            next.budgets.extend(current.budgets.get(target).map(|bytes| (target.clone(), *bytes)));
         }
     }
     // Only a release takes a place in the order, so filling holds up no build that is under way.
@@ -161,6 +166,7 @@ mod tests {
             submitter: None,
             effect: Effect::Release,
             order: None,
+            budgets: BTreeMap::new(),
         }
     }
 

@@ -30,6 +30,10 @@ impl Store {
         Ok(record.id)
     }
 
+    pub async fn is_reachable(&self) -> bool {
+        self.objects.exists("farm.json").await.is_ok()
+    }
+
     /// Refuses a store that a newer release has made its own.
     pub async fn check_format(&self) -> Result<()> {
         match self.objects.read::<FarmRecord>("farm.json").await {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use trtfarm_core::check::run_key;
 use trtfarm_core::id::{JobId, Serial};
-use trtfarm_core::name::{ModelName, Namespace};
+use trtfarm_core::name::{ModelName, Name, Namespace, Tag};
 use trtfarm_core::record::{Effect, JobRecord, Outcome, Request, RequestOutcome};
 use trtfarm_core::{Digest, Result};
 
@@ -129,6 +129,13 @@ impl Store {
         for build in request.builds.iter().filter(|build| build.hit.is_none()) {
             self.objects.mark(&format!("open/{}/{}", build.job, request.id)).await?;
         }
+        // A search's trials are no attempt at a release, and those of a project with budgets are.
+        if request.effect != Effect::Trial || request.order.is_some() {
+            let Request { name, tag, id, .. } = request;
+            self.objects
+                .mark(&format!("ns/{}/asked/{tag}/{}/{id}", name.namespace, name.model))
+                .await?;
+        }
         if request.effect == Effect::Release
             && request.builds.iter().any(|build| build.hit.is_none())
         {
@@ -140,6 +147,31 @@ impl Store {
     pub async fn request(&self, namespace: &Namespace, id: &Serial) -> Result<Request> {
         let path = format!("{}/request.json", request_folder(namespace, id));
         self.objects.read(&path).await?.ok_or_else(|| lost(path))
+    }
+
+    /// The tags that requests have been for, whether or not they came to exist.
+    pub async fn asked_tags(&self, namespace: &Namespace) -> Result<Vec<Tag>> {
+        self.objects.names(&format!("ns/{namespace}/asked")).await
+    }
+
+    pub async fn asked_models(&self, namespace: &Namespace, tag: &Tag) -> Result<Vec<ModelName>> {
+        self.objects.names(&format!("ns/{namespace}/asked/{tag}")).await
+    }
+
+    pub async fn last_request(
+        &self,
+        Name { namespace, model }: &Name,
+        tag: &Tag,
+    ) -> Result<Option<Request>> {
+        let Some(id) = self
+            .objects
+            .names::<Serial>(&format!("ns/{namespace}/asked/{tag}/{model}"))
+            .await?
+            .pop()
+        else {
+            return Ok(None);
+        };
+        self.objects.read(&format!("{}/request.json", request_folder(namespace, &id))).await
     }
 
     pub async fn end_request(&self, request: &Request, outcome: &RequestOutcome) -> Result<()> {

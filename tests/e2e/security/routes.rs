@@ -11,6 +11,7 @@ use crate::support::*;
 /// submitter and a fetcher of another team. An admin holds no ticket.
 const TABLE: &str = "
 GET    /v1/openapi.json - sfaoSF
+GET    /metrics - sfSF
 GET    /v1/targets - sfSF
 GET    /v1/agents - sS
 PUT    /v1/agents/{agent} greeting ao
@@ -22,6 +23,7 @@ GET    /v1/jobs - sS
 GET    /v1/jobs/{job} - s
 GET    /v1/jobs/{job}/log - s
 POST   /v1/jobs/{job}/cancel - s
+POST   /v1/jobs/{job}/retry - s
 GET    /v1/plans - sfSF
 GET    /v1/plans/{plan} - sfSF
 POST   ~/uploads index sa
@@ -82,7 +84,8 @@ fn each_route_admits_exactly_its_roles() {
         ('!', farm.admin.clone()),
     ];
 
-    let mut listed = BTreeSet::from([("GET".to_owned(), "/healthz".to_owned())]);
+    let mut listed =
+        BTreeSet::from(["/healthz", "/readyz"].map(|open| ("GET".to_owned(), open.to_owned())));
     for line in TABLE.trim().replace('~', "/v1/namespaces/{namespace}").lines() {
         let [method, route, body, admitted] = line.split_whitespace().collect::<Vec<_>>()[..]
         else {
@@ -137,4 +140,34 @@ fn each_route_admits_exactly_its_roles() {
     });
     assert_eq!(all.collect::<BTreeSet<_>>(), listed);
     assert_eq!(curl("", &["--path-as-is", &format!("{}/healthz/../v1/jobs", farm.url)]).0, 401);
+}
+
+#[test]
+fn pages_need_a_token_too_and_a_cookie_alone_changes_nothing() {
+    let farm = Farm::start();
+    let job =
+        Played::join(&farm, &played::t4()).submit("secret-model:prod", json!({}))["job"].clone();
+    let (stranger, device) = (farm.token("submit --names other/*"), farm.token("fetch"));
+    for page in ["", "releases", "release?tag=prod", "jobs", &format!("job?id={}", text(&job))] {
+        let get = |token: &str| curl(token, &[&format!("{}/{page}", farm.url)]);
+        assert_eq!((get("").0, get("trtf_wrong").0, get(&farm.admin).0), (401, 401, 200), "{page}");
+        for token in ["", &stranger, &device] {
+            assert!(!String::from_utf8(get(token).1).unwrap().contains("secret-model"), "{page}");
+        }
+    }
+    let (cookie, cancel) = (
+        format!("trtfarm_token={}", farm.admin),
+        format!("{}/v1/jobs/{}/cancel", farm.url, text(&job)),
+    );
+    assert_eq!(curl("", &["--cookie", &cookie, "--data", "", &cancel]).0, 401);
+    assert_eq!(
+        curl("", &["--cookie", &cookie, "--data", "", "--header", "Trtfarm-Protocol: 1", &cancel])
+            .0,
+        200
+    );
+    let form = format!("token={}", farm.admin);
+    assert_eq!(
+        curl("", &["--data", &form, "--header", "Sec-Fetch-Site: cross-site", &farm.url]).0,
+        403
+    );
 }

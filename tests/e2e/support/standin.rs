@@ -52,6 +52,10 @@ impl StandIn {
         standin
     }
 
+    pub fn hold_file(&self) -> std::path::PathBuf {
+        self.0.path().join("hold")
+    }
+
     pub fn release(&self) {
         std::fs::remove_file(self.0.path().join("hold")).unwrap();
     }

@@ -73,6 +73,15 @@ pub async fn place(
             optional,
             ..sender.merge(&model.parts[model.base].order.spec, &staged)
         };
+        let budget = |target: &Target| {
+            let ways = model.ways_to(target);
+            let limits = ways.filter_map(|way| {
+                way.budget.memory().or(way.how.search.memory).or(way.shared_memory)
+            });
+            Some((target.id().clone(), limits.min()?))
+        };
+        request.budgets =
+            staged.iter().flat_map(|(_, targets)| targets).filter_map(budget).collect();
         if holds && !trial {
             request.order = Some(sender.client.look_up(&request).await?.order);
             held = Some(request.clone());

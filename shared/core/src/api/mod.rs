@@ -86,6 +86,9 @@ pub struct Submission {
     pub set: Option<Digest>,
     /// The `order` of an earlier look-up, if the request is to count as made then.
     pub order: Option<Serial>,
+    /// The bytes that each target's plan is meant to stay within. The farm only shows them.
+    #[serde(default)]
+    pub budgets: BTreeMap<TargetId, u64>,
     /// For an imported plan: its model's metadata.
     #[serde(default)]
     pub metadata: BTreeMap<String, String>,
@@ -125,6 +128,7 @@ impl Submission {
             set: None,
             order: None,
             metadata: BTreeMap::new(),
+            budgets: BTreeMap::new(),
         }
     }
 

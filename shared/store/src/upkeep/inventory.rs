@@ -65,6 +65,7 @@ impl Place {
                 ["pins", _, manifest] => Self::Pin(digest(manifest)?),
                 ["jobs", _, serial, name, ..] => Self::Job(serial.parse().ok()?, name.into()),
                 ["requests", _, serial, name] => Self::Request(serial.parse().ok()?, name.into()),
+                ["asked", _, _, serial] => Self::Request(serial.parse().ok()?, "asked".into()),
                 ["runs", _, _] => Self::Run,
                 ["timing", _, _] => Self::Timing,
                 ["relied" | "condemned" | "pending", ..] => Self::Passing,

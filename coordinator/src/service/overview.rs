@@ -1,0 +1,228 @@
+//! What the web pages show, gathered from the board and the store.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use trtfarm_core::api::{AgentStatus, Build, ReleasedPlan, Revision, TargetStatus};
+use trtfarm_core::id::JobId;
+use trtfarm_core::job::Status;
+use trtfarm_core::name::{Name, Namespace, Tag};
+use trtfarm_core::tag::TagRevision;
+use trtfarm_core::target::{Target, TargetId};
+use trtfarm_core::token::TokenRole;
+use trtfarm_core::{Result, Timestamp};
+
+use super::Coordinator;
+use super::access::Caller;
+
+/// The most models that one page reads.
+pub const MODELS_SHOWN: usize = 200;
+
+pub struct FleetRow {
+    pub status: TargetStatus,
+    pub free_memory: Option<u64>,
+    pub agents: Vec<AgentStatus>,
+    pub running: Vec<Running>,
+}
+
+pub struct Running {
+    pub job: JobId,
+    pub name: Name,
+    pub phase: String,
+    pub started: Timestamp,
+}
+
+pub struct ReleaseRow {
+    pub name: Name,
+    pub revision: Option<Revision>,
+    pub cells: BTreeMap<TargetId, Cell>,
+}
+
+pub struct Cell {
+    pub target: Target,
+    pub released: Option<ReleasedPlan>,
+    /// The last request's build, if that is not what was released.
+    pub next: Option<Build>,
+    pub budget: Option<u64>,
+    /// How many devices have this plan, and how many fetch this target at all.
+    pub devices: (usize, usize),
+}
+
+impl Coordinator {
+    pub async fn fleet_rows(&self, caller: &Caller) -> Result<Vec<FleetRow>> {
+        let (agents, mut rows) = (self.agents(caller), Vec::new());
+        for status in self.targets().await? {
+            let id = status.target.id();
+            let jobs: Vec<_> = self.mirror().contents().queue.running_on(id).cloned().collect();
+            let mut running = Vec::new();
+            for job in jobs {
+                let record = self.record(&job.id).await?;
+                if let Some((holder, lease)) = job
+                    .holder()
+                    .zip(job.lease.as_ref())
+                    .filter(|_| caller.scope.has_name(&record.name))
+                {
+                    running.push(Running {
+                        job: job.id.clone(),
+                        name: record.name.clone(),
+                        phase: lease.progress.phase.clone(),
+                        started: holder.started,
+                    });
+                }
+            }
+            let agents = agents
+                .iter()
+                .filter(|agent| agent.targets.iter().any(|it| it.id() == id))
+                .cloned()
+                .collect();
+            rows.push(FleetRow {
+                free_memory: self.free_memory(&status.target),
+                agents,
+                running,
+                status,
+            });
+        }
+        rows.sort_by_key(|FleetRow { status: TargetStatus { target, .. }, .. }| {
+            (
+                (!target.is_device()).then_some((target.tensorrt, target.compute_capability)),
+                target.to_string(),
+            )
+        });
+        Ok(rows)
+    }
+
+    /// The models under each tag. With `only`, of that one.
+    pub async fn release_index(
+        &self,
+        caller: &Caller,
+        only: Option<(&Namespace, &Tag)>,
+    ) -> Result<BTreeMap<(Namespace, Tag), BTreeSet<Name>>> {
+        let mut index = BTreeMap::<_, BTreeSet<Name>>::new();
+        let mut namespaces = self.namespaces_of(caller).await?;
+        namespaces.retain(|namespace| only.is_none_or(|(only, _)| only == namespace));
+        for namespace in namespaces {
+            let mut names = self.store.names(&namespace).await?;
+            names.retain(|name| caller.scope.has_name(name));
+            names.truncate(MODELS_SHOWN);
+            let tags =
+                |name: Name| async move { self.store.tags(&name).await.map(|tags| (name, tags)) };
+            let mut found: Vec<(Name, Vec<Tag>)> =
+                futures::stream::iter(names).map(tags).buffered(16).try_collect().await?;
+            let mut asked = if caller.role == TokenRole::Fetch {
+                Vec::new()
+            } else {
+                self.store.asked_tags(&namespace).await?
+            };
+            asked.retain(|tag| only.is_none_or(|(_, only)| only == tag));
+            asked.truncate(MODELS_SHOWN);
+            for tag in asked {
+                let models =
+                    self.store.asked_models(&namespace, &tag).await?.into_iter().take(MODELS_SHOWN);
+                found.extend(models.map(|model| {
+                    (Name { namespace: namespace.clone(), model }, vec![tag.clone()])
+                }));
+            }
+            for (name, tags) in found {
+                for tag in tags.into_iter().filter(|tag| {
+                    caller.may_read(&name, tag) && only.is_none_or(|(_, only)| only == tag)
+                }) {
+                    index.entry((namespace.clone(), tag)).or_default().insert(name.clone());
+                }
+            }
+        }
+        Ok(index)
+    }
+
+    pub async fn release_rows(
+        &self,
+        caller: &Caller,
+        namespace: &Namespace,
+        tag: &Tag,
+    ) -> Result<Vec<ReleaseRow>> {
+        let names: Vec<Name> = self
+            .release_index(caller, Some((namespace, tag)))
+            .await?
+            .into_values()
+            .flatten()
+            .collect();
+        futures::stream::iter(names)
+            .map(|name| self.release_row(caller, name, tag))
+            .buffered(8)
+            .try_collect()
+            .await
+    }
+
+    async fn release_row(&self, caller: &Caller, name: Name, tag: &Tag) -> Result<ReleaseRow> {
+        let (mut cells, mut revision, current) =
+            (BTreeMap::new(), None, self.store.revision(&name, tag).await?);
+        let sees_work = caller.role != TokenRole::Fetch;
+        if let Some(current) = &current {
+            let devices =
+                if sees_work { self.device_counts(current).await? } else { BTreeMap::new() };
+            for plan in &revision.insert(self.describe(current).await?).plans {
+                let (id, target) = (plan.target.id(), plan.target.clone());
+                let (budget, devices) = (
+                    current.budgets.get(id).copied(),
+                    devices.get(id).copied().unwrap_or_default(),
+                );
+                cells.insert(
+                    id.clone(),
+                    Cell { target, released: Some(plan.clone()), next: None, budget, devices },
+                );
+            }
+        }
+        let last = if sees_work { self.store.last_request(&name, tag).await? } else { None };
+        // One that a later promotion or rollback has overtaken is of no interest.
+        if let Some(last) = last.filter(|it| {
+            current
+                .as_ref()
+                .is_none_or(|current| *it.order.as_ref().unwrap_or(&it.id) >= current.request)
+        }) {
+            for asked in &last.builds {
+                let build = self.job(&asked.job, Duration::ZERO).await?;
+                let blank = Cell {
+                    target: build.target.clone(),
+                    released: None,
+                    next: None,
+                    budget: None,
+                    devices: (0, 0),
+                };
+                let cell = cells.entry(asked.target.clone()).or_insert(blank);
+                cell.budget = last.budgets.get(&asked.target).copied().or(cell.budget);
+                let is_out = build.status == Status::Succeeded
+                    && cell.released.as_ref().map(|it| it.plan)
+                        == build.plan.as_ref().map(|it| it.file);
+                cell.next = (!is_out).then_some(build);
+            }
+        }
+        Ok(ReleaseRow { name, revision, cells })
+    }
+
+    async fn device_counts(
+        &self,
+        current: &TagRevision,
+    ) -> Result<BTreeMap<TargetId, (usize, usize)>> {
+        let (mut counts, mut revisions) = (BTreeMap::<_, (usize, usize)>::new(), BTreeMap::new());
+        for device in self.store.devices(&current.name, &current.tag).await? {
+            if let std::collections::btree_map::Entry::Vacant(unread) =
+                revisions.entry(device.revision)
+            {
+                unread.insert(
+                    self.store
+                        .revisions(&current.name, &current.tag, device.revision, 1)
+                        .await?
+                        .pop(),
+                );
+            }
+            for target in device.targets {
+                let has_it = revisions[&device.revision]
+                    .as_ref()
+                    .is_some_and(|it| it.manifests.get(&target) == current.manifests.get(&target));
+                let (have, all) = counts.entry(target).or_default();
+                (*have, *all) = (*have + usize::from(has_it), *all + 1);
+            }
+        }
+        Ok(counts)
+    }
+}

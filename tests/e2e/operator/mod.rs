@@ -1,0 +1,6 @@
+//! Installing a farm, and seeing what it does.
+
+mod deploy;
+mod docs;
+mod monitoring;
+mod web;
