@@ -192,6 +192,7 @@ impl Attempt<'_> {
         let result = Pipeline {
             client,
             cache: self.cache,
+            at_hand: &self.settings.at_hand,
             assignment: self.assignment,
             config,
             ability,

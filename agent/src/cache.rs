@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use trtfarm_client::Client;
-use trtfarm_client::download::is_in_place;
+use trtfarm_client::staged::is_in_place;
 use trtfarm_core::Result;
 use trtfarm_core::file::Blob;
 use trtfarm_core::name::Namespace;
@@ -42,9 +42,7 @@ impl Cache {
         file: Blob,
         path: &Path,
     ) -> Result<()> {
-        let download =
-            async || client.download(namespace, file, path, &|_| {}).await?.commit_unsynced();
-        self.fetch_by(namespace, file, path, download()).await
+        self.fetch_by(namespace, file, path, client.download(namespace, file, path)).await
     }
 
     async fn fetch_by(

@@ -2,6 +2,7 @@
 //!
 //! It knows the farm only as an HTTP API, and a local build runs this same code.
 
+mod at_hand;
 mod attempt;
 mod builder;
 mod cache;
@@ -21,4 +22,5 @@ mod verify;
 mod worker;
 mod workplace;
 
+pub use crate::at_hand::AtHand;
 pub use worker::{Agent, Settings, Stop};

@@ -1,12 +1,15 @@
 //! One job from start to finish: fetch its files, build, verify and upload.
 
+use futures::future::try_join_all;
 use trtfarm_client::Client;
-use trtfarm_client::upload::LocalFile;
+use trtfarm_client::split::LocalFile;
 use trtfarm_core::api::{Assignment, Report, TimingUpdate};
 use trtfarm_core::file::Blob;
 use trtfarm_core::record::{Companion, Product};
+use trtfarm_core::spec::Source;
 use trtfarm_core::{Context, Result, size};
 
+use crate::AtHand;
 use crate::attempt::Setback;
 use crate::builder::{Built, COMPANIONS, Job, PLAN, TIMING_CACHE, source_path};
 use crate::cache::Cache;
@@ -20,6 +23,7 @@ const CASES: &str = "cases.data";
 pub struct Pipeline<'a> {
     pub client: &'a Client,
     pub cache: &'a Cache,
+    pub at_hand: &'a AtHand,
     pub assignment: &'a Assignment,
     pub config: &'a Config,
     pub ability: &'a Ability,
@@ -57,7 +61,10 @@ impl Pipeline<'_> {
         let (journal, check) = (self.job.supervisor.journal, self.assignment.check.as_ref());
         journal.phase("fetching the model");
         for source in &self.job.spec.sources {
-            self.fetch(source.file, &source_path(source)).await?;
+            let path = source_path(source);
+            if !self.at_hand.copy(source.file, &self.job.folder.join(&path)).await? {
+                self.fetch(source.file, &path).await?;
+            }
         }
         let (cases, (timing_caches, given)) =
             (self.fetch_cases().await?, self.fetch_timing_caches().await);
@@ -69,7 +76,12 @@ impl Pipeline<'_> {
             cases,
             watchdog_helper: self.config.watchdog_helper.as_deref(),
         };
-        let Made { built, build_seconds, measurement } = recovery.run().await?;
+        let store = |source: &Source| {
+            self.at_hand.store(self.client, &self.assignment.job.namespace, source.file)
+        };
+        let (made, stored) =
+            tokio::join!(recovery.run(), try_join_all(self.job.spec.sources.iter().map(store)));
+        let (Made { built, build_seconds, measurement }, _) = (made?, stored?);
 
         journal.phase("storing the plan");
         let Built {

@@ -11,6 +11,7 @@ use trtfarm_core::api::Claim;
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::{Result, time};
 
+use crate::AtHand;
 use crate::attempt::Attempt;
 use crate::cache::Cache;
 use crate::config::Config;
@@ -39,6 +40,7 @@ pub struct Settings {
     pub warnings: Vec<String>,
     /// How long it may have nothing to do before it leaves.
     pub idle_limit: Option<Duration>,
+    pub at_hand: AtHand,
 }
 
 /// The two ways to stop an agent.
@@ -87,6 +89,7 @@ impl Agent {
         let heartbeat = async {
             loop {
                 tokio::time::sleep(self.join().await?).await;
+                trtfarm_process::heap::release();
             }
         };
         let slots =

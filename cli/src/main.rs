@@ -23,7 +23,7 @@ use clap::error::ErrorKind;
 use trtfarm_core::token::redact;
 use trtfarm_core::{Code, Problem};
 
-use crate::args::Cli;
+use crate::args::{Cli, Command};
 use crate::ui::Ui;
 
 /// The exit code for a problem. Scripts rely on these.
@@ -81,6 +81,11 @@ fn run(arguments: Vec<OsString>) -> ExitCode {
     let (ui, result) = match Cli::try_parse_from(commands::trtexec::arrange(arguments)) {
         Ok(cli) => {
             let ui = Ui::new(cli.global.json);
+            trtfarm_process::heap::tune(if matches!(cli.command, Command::Serve(_)) {
+                4
+            } else {
+                1
+            });
             let runtime = tokio::runtime::Runtime::new().expect("the async runtime starts");
             let result = runtime.block_on(commands::run(cli, &ui));
             // Threads blocked on a file must not hold up the exit.

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -49,7 +50,8 @@ impl Contents {
         match (key.split('.').next()?, key.rsplit('.').next()?, value) {
             ("job", id, None) => self.queue.remove(&id.parse().ok()?).map(|job| job.target),
             ("job", _, Some(value)) => {
-                let job: Job = read(key, value)?;
+                let job: Job =
+                    read(key, value).filter(|it: &Job| self.queue.job(&it.id) != Some(it))?;
                 let target = job.target.clone();
                 self.queue.set(job);
                 Some(target)
@@ -88,13 +90,20 @@ impl Contents {
         self.agents.values()
     }
 
+    /// In the order of their ids.
+    pub fn agents_after(&self, id: Option<&AgentId>) -> impl Iterator<Item = &Presence> + use<'_> {
+        self.agents
+            .range::<AgentId, _>((id.map_or(Unbounded, Excluded), Unbounded))
+            .map(|(_, it)| it)
+    }
+
     pub fn agents_for(&self, target: &TargetId) -> impl Iterator<Item = &Presence> + use<'_> {
         self.by_target.get(target).into_iter().flatten().map(|id| &self.agents[id])
     }
 }
 
 /// How far the mirror has followed the bucket.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Position {
     /// Counts the times that it was filled from scratch, which follows any loss of the bucket.
     pub epoch: u64,
@@ -138,9 +147,24 @@ impl Mirror {
     }
 
     pub fn apply(&self, key: &str, value: Option<&[u8]>, revision: u64) {
-        let changed = self.contents().apply(key, value);
+        let mut contents = self.contents();
+        let changed = contents.apply(key, value);
         self.position.send_modify(|position| position.revision = revision);
+        drop(contents);
         if let Some(target) = changed {
+            self.bell(&target).send_replace(());
+        }
+    }
+
+    /// Takes in a job that was read straight from the bucket, in case the watch skipped it. If the
+    /// mirror was past its `revision` `before` that read, and has not moved, it can have nothing newer.
+    pub fn correct(&self, key: &str, value: Option<&[u8]>, revision: u64, before: Position) {
+        let mut contents = self.contents();
+        if key.starts_with("job.")
+            && revision <= before.revision
+            && self.position() == before
+            && let Some(target) = contents.apply(key, value)
+        {
             self.bell(&target).send_replace(());
         }
     }
@@ -150,10 +174,15 @@ impl Mirror {
             let mut current = self.contents();
             contents.arrivals += current.arrivals + 1;
             std::mem::swap(&mut *current, &mut contents);
+            self.position.send_modify(|position| {
+                *position = Position { epoch: position.epoch + 1, revision }
+            });
         }
-        self.position
-            .send_modify(|position| *position = Position { epoch: position.epoch + 1, revision });
         self.bells.iter().for_each(|bell| bell.send_replace(()));
+    }
+
+    pub fn position(&self) -> Position {
+        *self.position.borrow()
     }
 
     pub fn watch(&self) -> watch::Receiver<Position> {
@@ -169,5 +198,33 @@ impl Mirror {
         let mut position = self.watch();
         let reached = position.wait_for(|position| position.revision >= revision);
         let _ = tokio::time::timeout(Duration::from_secs(1), reached).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_direct_read_mends_what_the_watch_skipped_and_undoes_nothing_newer() {
+        let job = r#"{"id": "0123456789abcdef", "target": "t4", "builder": {"name": "onnx", "revision": "1"},
+            "needs": [], "priority": "normal", "not_before": "1970-01-01T00:00:00Z", "attempts": []}"#;
+        let job: Job = serde_json::from_str(job).unwrap();
+        let (mirror, key, value) =
+            (Mirror::default(), job_key(&job.target, &job.id), wire::seal(&job));
+        let has_it = || mirror.contents().queue.job(&job.id).is_some();
+        mirror.apply("other", None, 2);
+
+        mirror.correct(&key, Some(&value), 3, mirror.position());
+        assert!(!has_it(), "the watch has yet to get there");
+        mirror.correct(&key, Some(&value), 1, mirror.position());
+        assert!(has_it());
+        mirror.correct(&key, None, 0, mirror.position());
+        assert!(!has_it());
+
+        let before = mirror.position();
+        mirror.apply(&key, None, 3);
+        mirror.correct(&key, Some(&value), 1, before);
+        assert!(!has_it(), "it was deleted during the read");
     }
 }

@@ -8,6 +8,7 @@ mod builders;
 mod cases;
 mod config;
 mod conformance;
+mod economy;
 mod estimate;
 mod estimator;
 mod explain;

@@ -22,6 +22,7 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: args::Agent
     let settings = Settings {
         checks_itself: true,
         warnings: host.warnings.iter().chain(&advice).map(describe).collect(),
+        at_hand: Default::default(),
         idle_limit: args.exit_when_idle,
         name: args.name.unwrap_or_else(host::name),
         root: context.home.join("agents"),

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 use trtfarm_client::Client;
-use trtfarm_client::upload::LocalFile;
+use trtfarm_client::split::LocalFile;
 use trtfarm_core::api::{Build, Submission};
 use trtfarm_core::check::Check;
 use trtfarm_core::job::Status;
@@ -98,7 +98,7 @@ async fn target(
     let (mut selectors, mut agent) = (context.selectors(std::slice::from_ref(&args.target))?, None);
     let matching = if context.is_local() {
         let host = context.host().await?;
-        agent = Some(LocalAgent::join(context, client, &host, 1, false).await?);
+        agent = Some(LocalAgent::join(context, client, &host, 1, false, Default::default()).await?);
         local::resolve(&selectors, &host)?
     } else {
         if selectors[0].is_local() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use toml_edit::{Key, Value};
-use trtfarm_client::download::Staged;
+use trtfarm_client::staged::Staged;
 use trtfarm_core::name::Name;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::shape::{Axis, Tensor};

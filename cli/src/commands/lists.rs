@@ -38,7 +38,8 @@ pub async fn plans(context: &Context<'_>, name: Option<Name>) -> Result<()> {
 async fn fleet(context: &Context<'_>) -> Result<Client> {
     let client = context.farm().await?;
     if context.is_local() {
-        LocalAgent::join(context, &client, &context.host().await?, 1, false).await?;
+        LocalAgent::join(context, &client, &context.host().await?, 1, false, Default::default())
+            .await?;
     }
     Ok(client)
 }
@@ -67,7 +68,8 @@ pub async fn targets(context: &Context<'_>) -> Result<()> {
 }
 
 pub async fn agents(context: &Context<'_>) -> Result<()> {
-    let agents = fleet(context).await?.agents().await?;
+    let mut agents = fleet(context).await?.agents().await?;
+    AgentStatus::sort(&mut agents.agents);
     let row = |agent: &AgentStatus| {
         let state = match (agent.online, agent.jobs.as_slice()) {
             (false, _) => format!("offline, seen {}", report::ago(agent.last_seen)),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use trtfarm_agent::host::{self, Host};
 use trtfarm_agent::toolchain::{self, Requirement, Toolchain};
-use trtfarm_agent::{Agent, Settings, Stop};
+use trtfarm_agent::{Agent, AtHand, Settings, Stop};
 use trtfarm_client::Client;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::target::Target;
@@ -125,6 +125,7 @@ impl LocalAgent {
         host: &Host,
         builds: usize,
         converts: bool,
+        at_hand: AtHand,
     ) -> Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // Whoever runs a local build owns the host, and has the store at hand.
@@ -138,6 +139,7 @@ impl LocalAgent {
             checks_itself: false,
             warnings: Vec::new(),
             idle_limit: None,
+            at_hand,
             config,
             converter: if converts {
                 context.search().onnx_runtime().await.converter

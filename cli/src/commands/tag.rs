@@ -106,7 +106,10 @@ async fn fill(context: &Context<'_>, signals: &mut Signals, args: &Fill) -> Resu
         if context.is_local() {
             let host = context.host().await?;
             targets = local::resolve(&targets, &host)?.iter().map(Selector::from).collect();
-            agent = Some(LocalAgent::join(context, &client, &host, targets.len(), true).await?);
+            agent = Some(
+                LocalAgent::join(context, &client, &host, targets.len(), true, Default::default())
+                    .await?,
+            );
         } else if targets.iter().any(Selector::is_local) {
             targets = local::expand(&targets, &context.host().await?)?;
         }

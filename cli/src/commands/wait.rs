@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use trtfarm_client::Client;
-use trtfarm_client::download::{Staged, Transfer};
+use trtfarm_client::download::Transfer;
+use trtfarm_client::staged::Staged;
 use trtfarm_core::api::{Build, Builds};
 use trtfarm_core::name::Reference;
 use trtfarm_core::text::join;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use trtfarm_client::Client;
-use trtfarm_client::download::{Staged, Transfer, is_in_place, sweep};
+use trtfarm_client::download::Transfer;
+use trtfarm_client::staged::{Staged, is_in_place, sweep};
 use trtfarm_core::file::Blob;
 use trtfarm_core::name::Namespace;
 use trtfarm_core::{Context, Digest, Problem, Result, record};
@@ -71,12 +72,11 @@ impl Installer<'_> {
         let mut staged = Vec::new();
         for Item { path, prefix, stored } in items {
             sweep(&path.with_file_name("."));
-            let mut file = Staged::holding(path, prefix)?;
+            let file = Staged::holding(path, prefix)?;
             if let Some((namespace, blob)) = stored {
                 let meter = self.ui.meter(&path.display().to_string());
                 let count = |bytes| meter.count("fetching", bytes, Some(blob.size));
-                file =
-                    self.client.append_file(namespace, *blob, file, self.transfer, &count).await?;
+                self.client.append_file(namespace, *blob, &file, self.transfer, &count).await?;
             }
             file.sync()?;
             staged.push(file);

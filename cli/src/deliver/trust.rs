@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use trtfarm_client::Client;
-use trtfarm_client::download::Staged;
+use trtfarm_client::staged::Staged;
 use trtfarm_core::api::Release;
 use trtfarm_core::name::Reference;
 use trtfarm_core::signing::{self, PublicKey};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
 use trtfarm_agent::config::file::TomlFile;
-use trtfarm_client::download::Staged;
+use trtfarm_client::staged::Staged;
 use trtfarm_core::name::Name;
 use trtfarm_core::{Context, Result};
 

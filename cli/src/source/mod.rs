@@ -1,5 +1,6 @@
 //! Brings a model and its external weights onto this host, and checks them.
 
+pub mod known;
 mod location;
 pub mod plan;
 mod remote;
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use trtfarm_client::download::Staged;
+use trtfarm_client::staged::Staged;
 use trtfarm_core::file::{RelativePath, check_size};
 use trtfarm_core::text::closest;
 use trtfarm_core::{Code, Context as _, Digest, Problem, Result};

@@ -10,6 +10,7 @@ use async_nats::{Event, jetstream};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt};
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 use trtfarm_core::id::{JobId, Serial};
 use trtfarm_core::{Code, Context, Problem, Result};
@@ -110,7 +111,6 @@ impl NatsBus {
             subjects: vec![format!("$KV.{name}.>")],
             max_messages_per_subject: 1,
             allow_rollup: true,
-            deny_delete: true,
             discard: stream::DiscardPolicy::New,
             num_replicas: self.replicas,
             ..Default::default()
@@ -208,6 +208,18 @@ impl NatsBus {
         })
     }
 
+    /// By its sequence. A purge of its subject makes an older server's watchers skip other keys' changes.
+    fn drop_tombstone(&self, revision: u64) {
+        let (jetstream, call) =
+            (self.jetstream.clone(), format!("STREAM.MSG.DELETE.KV_{}", self.name));
+        tokio::spawn(async move {
+            tokio::time::sleep(TOMBSTONE_LIFETIME).await;
+            let request = json!({"seq": revision, "no_erase": true});
+            // Boxed, so that the many that are asleep stay small.
+            let _ = Box::pin(jetstream.request::<_, _, Value>(call, &request)).await;
+        });
+    }
+
     fn log_subject(&self, job: &JobId) -> String {
         format!("{}.log.{job}", self.name)
     }
@@ -224,12 +236,15 @@ impl Bus for NatsBus {
     }
 
     async fn read(&self, key: &str) -> Result<(Option<Bytes>, u64)> {
-        Ok(match self.streams()?.bucket.entry(key).await.nats("read a job")? {
+        let before = self.mirror.position();
+        let (value, revision) = match self.streams()?.bucket.entry(key).await.nats("read a job")? {
             Some(entry) => {
                 ((entry.operation == Operation::Put).then_some(entry.value), entry.revision)
             }
             None => (None, 0),
-        })
+        };
+        self.mirror.correct(key, value.as_deref(), revision, before);
+        Ok((value, revision))
     }
 
     async fn swap(&self, key: &str, value: Option<Bytes>, revision: u64) -> Result<bool> {
@@ -248,12 +263,7 @@ impl Bus for NatsBus {
                 let (value, revision) = self.read(key).await?;
                 self.mirror.reach(revision).await;
                 if value.is_none() {
-                    let subject = format!("$KV.{}.{key}", self.name);
-                    tokio::spawn(async move {
-                        tokio::time::sleep(TOMBSTONE_LIFETIME).await;
-                        let _ =
-                            streams.entries.purge().filter(subject).sequence(revision + 1).await;
-                    });
+                    self.drop_tombstone(revision);
                 }
             }
         }

@@ -1,8 +1,12 @@
 //! Routes that agents call, and those that describe the fleet.
 
+use std::str::FromStr;
+
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use serde::Deserialize;
+use trtfarm_core::Problem;
 use trtfarm_core::api::{
     Agents, Assignment, Claim, Directive, MAX_WAIT_SECONDS, Report, Targets, Welcome,
 };
@@ -10,9 +14,10 @@ use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::AgentId;
 use trtfarm_core::token::TokenRole::{Fetch, Submit};
 use trtfarm_core::wire::Frame;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Path, Raw, Reply, wait};
+use super::extract::{Body, Path, Query, Raw, Reply, wait};
 use super::{Farm, Routes};
 use crate::service::access::Caller;
 
@@ -26,18 +31,45 @@ pub fn routes() -> Routes {
         .routes(routes!(report))
 }
 
-/// List every target that an agent has offered
-#[utoipa::path(get, path = "/v1/targets", responses((status = 200, body = Targets)))]
-async fn list_targets(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Targets>> {
-    caller.allow(&[Submit, Fetch])?;
-    Ok(Json(Targets { targets: farm.targets().await? }))
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Page {
+    /// All unless given.
+    limit: Option<usize>,
+    /// The id of the last one on the page before.
+    after: Option<String>,
 }
 
-/// List agents
-#[utoipa::path(get, path = "/v1/agents", responses((status = 200, body = Agents)))]
-async fn list_agents(State(farm): Farm, caller: Extension<Caller>) -> Reply<Json<Agents>> {
+impl Page {
+    fn after<T: FromStr<Err = Problem>>(&self) -> Reply<Option<T>> {
+        Ok(self.after.as_deref().map(str::parse).transpose()?)
+    }
+
+    fn limit(&self) -> usize {
+        self.limit.unwrap_or(usize::MAX)
+    }
+}
+
+/// List the targets that agents have offered, by id
+#[utoipa::path(get, path = "/v1/targets", params(Page), responses((status = 200, body = Targets)))]
+async fn list_targets(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Query(page): Query<Page>,
+) -> Reply<Json<Targets>> {
+    caller.allow(&[Submit, Fetch])?;
+    Ok(Json(Targets { targets: farm.targets(page.after()?.as_ref(), page.limit()).await? }))
+}
+
+/// List agents, by id
+#[utoipa::path(get, path = "/v1/agents", params(Page), responses((status = 200, body = Agents)))]
+async fn list_agents(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Query(page): Query<Page>,
+) -> Reply<Json<Agents>> {
     caller.allow(&[Submit])?;
-    Ok(Json(Agents { agents: farm.agents(&caller) }))
+    Ok(Json(Agents { agents: farm.agents(&caller, page.after()?.as_ref(), page.limit()) }))
 }
 
 /// Say that an agent is online, and what it offers

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG};
+use axum::extract::{FromRequest, Request, State};
+use axum::http::header::{
+    ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG, VARY,
+};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use bytes::Bytes;
 use trtfarm_core::api::Upload;
 use trtfarm_core::file::{FileIndex, MAX_CHUNK};
 use trtfarm_core::name::Namespace;
@@ -83,8 +84,10 @@ async fn put_chunk(
     State(farm): Farm,
     caller: Extension<Caller>,
     Path((namespace, chunk)): Path<(Namespace, Digest)>,
-    Raw(bytes): Raw,
+    request: Request,
 ) -> Reply<StatusCode> {
+    let _place = farm.chunks.enter().await;
+    let Raw(bytes) = Raw::from_request(request, &()).await?;
     caller.allow_upload(&namespace)?;
     if bytes.len() as u64 > MAX_CHUNK {
         return Err(
@@ -126,6 +129,8 @@ async fn get_index(
 }
 
 /// Download one chunk of a file
+///
+/// With `Accept-Encoding: zstd`, it is compressed where that pays.
 #[utoipa::path(
     get,
     path = "/v1/namespaces/{namespace}/files/{file}/chunks/{chunk}",
@@ -136,7 +141,8 @@ async fn get_chunk(
     State(farm): Farm,
     caller: Extension<Caller>,
     Path((namespace, file, chunk)): Path<(Namespace, Digest, Digest)>,
-) -> Reply<Bytes> {
+    headers: HeaderMap,
+) -> Reply<impl IntoResponse> {
     if !readable(&farm, &caller, &namespace, file)
         .await?
         .chunks
@@ -147,5 +153,20 @@ async fn get_chunk(
             Problem::new(Code::NotFound, format!("file {file} has no chunk {chunk}")).into()
         );
     }
-    Ok(farm.store.chunk(&namespace, chunk).await?)
+    let (place, bytes) = (farm.chunks.enter().await, farm.chunk(&namespace, chunk).await?);
+    let packed = if takes_zstd(&headers) { farm.chunks.pack(bytes.clone()).await } else { None };
+    // A shared cache would serve it without a token, unless its operator sees to that.
+    let lasting =
+        [(CACHE_CONTROL, "private, max-age=31536000, immutable"), (VARY, "accept-encoding")];
+    let encoding = packed.is_some().then_some([(CONTENT_ENCODING, "zstd")]);
+    Ok((lasting, encoding, place.hold(packed.unwrap_or(bytes))))
+}
+
+fn takes_zstd(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok());
+    lists.flat_map(|list| list.split(',')).any(|coding| {
+        let (name, weight) = coding.split_once(";").unwrap_or((coding, ""));
+        name.trim().eq_ignore_ascii_case("zstd")
+            && weight.trim().trim_start_matches("q=").parse() != Ok(0.0)
+    })
 }

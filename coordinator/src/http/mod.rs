@@ -10,6 +10,7 @@ mod plans;
 mod tags;
 pub mod tls;
 mod tokens;
+pub(crate) mod transit;
 mod upkeep;
 
 use std::sync::Arc;

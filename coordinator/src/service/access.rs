@@ -235,11 +235,15 @@ impl Coordinator {
         let allowed = match caller.role {
             TokenRole::Agent => {
                 let job = self.record(&caller.ticket_in(namespace)?.job).await?;
-                job.inputs().any(|input| input.sha256 == file) || {
-                    let (existing, timing_caches) = self.starting_point(&job).await?;
-                    let plan = existing.iter().flat_map(|(_, product)| product.files());
-                    plan.chain(timing_caches).any(|other| other.sha256 == file)
-                }
+                job.inputs().any(|input| input.sha256 == file)
+                    || self.tokens.grants.get(&grant).is_some()
+                    || {
+                        let (existing, timing_caches) = self.starting_point(&job).await?;
+                        let plan = existing.iter().flat_map(|(_, product)| product.files());
+                        let is_its_own =
+                            plan.chain(timing_caches).any(|other| other.sha256 == file);
+                        is_its_own.then(|| self.tokens.grants.insert(grant, ())).is_some()
+                    }
             }
             TokenRole::Admin | TokenRole::Submit if caller.scope.has_all_of(namespace) => true,
             _ if !caller.scope.has_part_of(namespace) => false,

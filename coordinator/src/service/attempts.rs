@@ -1,11 +1,13 @@
 //! The agents' side: claiming a job, and keeping its lease.
 
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 use trtfarm_core::api::{Assignment, Claim, Directive};
 use trtfarm_core::file::Blob;
-use trtfarm_core::id::AgentId;
+use trtfarm_core::id::{AgentId, JobId};
 use trtfarm_core::job::{Attempt, Event, Job, Progress};
 use trtfarm_core::name::Namespace;
 use trtfarm_core::record::{Ending, JobRecord, Product};
@@ -30,6 +32,30 @@ pub(super) fn note(text: &str) -> String {
     printable(&redact(text)).replace('\n', " ").chars().take(MAX_NOTE_CHARS).collect()
 }
 
+/// The jobs that this coordinator is handing out. A new job wakes every idle slot of its target, and
+/// only one of them need ask the store about it.
+#[derive(Default)]
+pub struct Leasing(Mutex<HashSet<JobId>>);
+
+struct Turn<'a>(&'a Leasing, JobId);
+
+impl Leasing {
+    fn jobs(&self) -> MutexGuard<'_, HashSet<JobId>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn turn(&self, job: &JobId) -> Option<Turn<'_>> {
+        let is_free = self.jobs().insert(job.clone());
+        is_free.then(|| Turn(self, job.clone()))
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.jobs().remove(&self.1);
+    }
+}
+
 impl Coordinator {
     /// Leases the best job for a free slot, waiting up to `wait` for there to be one.
     pub async fn claim(
@@ -50,6 +76,7 @@ impl Coordinator {
             self.mirror().changes(claim.slot.offers.iter().map(|offer| offer.target.id()));
         while Instant::now() < deadline {
             for job in self.candidates(caller, &claim) {
+                let Some(_turn) = self.leasing.turn(&job.id) else { continue };
                 if let Some((digest, _)) = &caller.token {
                     // It may have been revoked while this waited.
                     self.known_token(Some(*digest)).await?;
@@ -107,11 +134,12 @@ impl Coordinator {
             // As after the store was restored from a backup, and NATS was not.
             return self.board.remove(&job.target, &job.id).await.map(|()| None);
         };
+        let (outcome, (existing, timing_caches)) =
+            tokio::try_join!(self.store.outcome(&job.id), self.starting_point(&record))?;
         // The board can hold a job that has ended, after a crash or a race with the reconciler.
-        if self.store.outcome(&job.id).await?.is_some() {
+        if outcome.is_some() {
             return self.wrap_up(&record).await.map(|()| None);
         }
-        let (existing, timing_caches) = self.starting_point(&record).await?;
         // Another job for the same key may have done all that this one was for.
         if let Some((manifest, _)) = existing
             && self.passes(&job.id.namespace, manifest, record.check.as_ref()).await?
@@ -158,27 +186,23 @@ impl Coordinator {
         record: &JobRecord,
     ) -> Result<(Option<(Digest, Product)>, Vec<Blob>)> {
         let namespace = &record.id.namespace;
-        if let Some(digest) =
-            self.store.generation(namespace, record.key, record.generation).await?
-        {
-            return Ok((
+        let caches = async {
+            match record.target.flavor {
+                // TensorRT-RTX has no use for one.
+                Flavor::Rtx => Ok(Vec::new()),
+                _ => self.store.timing_caches(namespace, record.target.id()).await,
+            }
+        };
+        match tokio::try_join!(
+            self.store.generation(namespace, record.key, record.generation),
+            caches
+        )? {
+            (Some(digest), _) => Ok((
                 Some((digest, self.store.manifest(namespace, digest).await?.product)),
                 Vec::new(),
-            ));
+            )),
+            (None, caches) => Ok((None, caches.into_iter().take(MAX_TIMING_CACHES).collect())),
         }
-        // TensorRT-RTX has no use for one.
-        if record.target.flavor == Flavor::Rtx {
-            return Ok((None, Vec::new()));
-        }
-        Ok((
-            None,
-            self.store
-                .timing_caches(namespace, record.target.id())
-                .await?
-                .into_iter()
-                .take(MAX_TIMING_CACHES)
-                .collect(),
-        ))
     }
 
     /// Logs a frame and renews its attempt's lease.
@@ -194,7 +218,9 @@ impl Coordinator {
             ));
         }
         let record = self.record(job).await?;
-        if self.store.outcome(job).await?.is_some() {
+        // A job leaves the board as it ends, so most heartbeats cost the store nothing.
+        let is_listed = !self.settings.local && self.mirror().contents().queue.job(job).is_some();
+        if !is_listed && self.store.outcome(job).await?.is_some() {
             return Ok(Directive { stop: true });
         }
         let progress = Progress { phase: note(&frame.phase), host_memory: frame.host_memory };

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use futures::{StreamExt, TryStreamExt};
 use trtfarm_core::api::Build;
 use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use trtfarm_core::id::JobId;
 use trtfarm_core::job::{Attempt, Job};
-use trtfarm_core::record::{Effect, Ending, Format, JobRecord, Outcome, Request, RequestOutcome};
+use trtfarm_core::record::{
+    Effect, Ending, Format, JobRecord, Outcome, Request, RequestOutcome, RequestedBuild,
+};
 use trtfarm_core::target::TargetId;
 use trtfarm_core::{Digest, Result, tag};
 
@@ -30,8 +33,8 @@ impl Coordinator {
         ending: Ending,
         by: Option<&Attempt>,
     ) -> Result<()> {
-        let mut attempts =
-            self.board.job(record).await?.map(|job| job.attempts).unwrap_or_default();
+        let (job, ()) = tokio::try_join!(self.board.job(record), self.keep_log(&record.id))?;
+        let mut attempts = job.map(|job| job.attempts).unwrap_or_default();
         if let Some(attempt) = by {
             let known = attempts.extract_if(.., |other| other.id == attempt.id).last();
             attempts.push(Attempt {
@@ -40,7 +43,6 @@ impl Coordinator {
             });
             attempts.sort_by_key(|attempt| attempt.started);
         }
-        self.keep_log(&record.id).await?;
         let outcome = Outcome { format: Format::default(), ending, attempts, finished: now() };
         let (own, outcome) = (outcome.finished, self.store.end_job(&record.id, outcome).await?);
         if outcome.finished == own {
@@ -69,8 +71,8 @@ impl Coordinator {
     /// For a job that has ended: settles the requests that waited for it, and clears it off the bus.
     pub(super) async fn wrap_up(&self, record: &JobRecord) -> Result<()> {
         self.settle_all(&record.id).await?;
-        self.board.bus.forget(&record.id).await?;
-        self.board.remove(record.target.id(), &record.id).await
+        let off_the_board = self.board.remove(record.target.id(), &record.id);
+        tokio::try_join!(self.board.bus.forget(&record.id), off_the_board).map(drop)
     }
 
     pub(super) async fn settle_all(&self, job: &JobId) -> Result<()> {
@@ -85,11 +87,15 @@ impl Coordinator {
     /// once all have ended.
     pub(super) async fn settle(&self, request: &Request) -> Result<()> {
         let (mut built, mut succeeded, mut has_ended) = (BTreeMap::new(), true, true);
-        for build in &request.builds {
+        let read = |build: RequestedBuild| async move {
             let ending = match build.hit {
                 Some(manifest) => Some(Ending::Succeeded { manifest }),
                 None => self.store.outcome(&build.job).await?.map(|outcome| outcome.ending),
             };
+            Result::Ok((build, ending))
+        };
+        let mut endings = futures::stream::iter(request.builds.clone()).map(read).buffered(16);
+        while let Some((build, ending)) = endings.try_next().await? {
             match ending {
                 Some(Ending::Succeeded { manifest }) => {
                     built.insert(build.target.clone(), manifest);

@@ -1,5 +1,6 @@
 //! Which agents and targets the farm has.
 
+use futures::future::try_join_all;
 use trtfarm_core::api::{AgentStatus, TargetStatus, Welcome};
 use trtfarm_core::fleet::{AgentInfo, Presence, Slot};
 use trtfarm_core::id::AgentId;
@@ -46,10 +47,8 @@ impl Coordinator {
         let now = now();
         let is_known = |it: &Presence| it.is_online(now) && it.info.offers().eq(info.offers());
         if !self.settings.local && !self.mirror().contents().agent(&id).is_some_and(is_known) {
-            for offer in info.offers() {
-                self.store.remember_offer(offer, now).await?;
-            }
-            for target in self.store.retired_targets().await? {
+            let remember = try_join_all(info.offers().map(|it| self.store.remember_offer(it, now)));
+            for target in tokio::try_join!(remember, self.store.retired_targets())?.1 {
                 if info.offers().any(|offer| *offer.target.id() == target) {
                     self.store.set_retired(&target, false).await?;
                 }
@@ -66,8 +65,12 @@ impl Coordinator {
         self.take_back(id, None, "the agent was stopped").await
     }
 
-    pub async fn targets(&self) -> Result<Vec<TargetStatus>> {
-        let targets = distinct_targets(&self.offers(&[]).await?);
+    pub async fn targets(
+        &self,
+        after: Option<&TargetId>,
+        limit: usize,
+    ) -> Result<Vec<TargetStatus>> {
+        let targets = self.known_targets(after, limit).await?;
         let (contents, now) = (self.mirror().contents(), now());
         let status = |target: Target| TargetStatus {
             agents_online: contents
@@ -84,7 +87,11 @@ impl Coordinator {
 
     /// Takes a target out of the farm until an agent offers it again. Its plans stay.
     pub async fn retire(&self, id: &TargetId) -> Result<Target> {
-        let status = self.targets().await?.into_iter().find(|status| status.target.id() == id);
+        let status = self
+            .targets(None, usize::MAX)
+            .await?
+            .into_iter()
+            .find(|status| status.target.id() == id);
         let TargetStatus { target, agents_online, .. } = status.ok_or_else(|| {
             Problem::new(Code::NoSuchTarget, format!("the farm has no target {id}"))
                 .hint("`trtfarm targets` lists them.")
@@ -128,7 +135,12 @@ impl Coordinator {
             .filter(|_| target.is_device())
     }
 
-    pub fn agents(&self, caller: &Caller) -> Vec<AgentStatus> {
+    pub fn agents(
+        &self,
+        caller: &Caller,
+        after: Option<&AgentId>,
+        limit: usize,
+    ) -> Vec<AgentStatus> {
         let contents = self.mirror().contents();
         let status = |agent: &Presence| {
             let jobs = contents.queue.held_by(&agent.id).map(|job| &job.id);
@@ -149,8 +161,6 @@ impl Coordinator {
                 warnings: agent.info.warnings.clone(),
             }
         };
-        let mut agents: Vec<AgentStatus> = contents.agents().map(status).collect();
-        agents.sort_by(|a, b| (!a.online, &a.name).cmp(&(!b.online, &b.name)));
-        agents
+        contents.agents_after(after).take(limit).map(status).collect()
     }
 }

@@ -12,7 +12,7 @@ impl Coordinator {
     /// Stores the plan that a request brings for a target, unless it has been. The request is then
     /// a cache hit, or a job that only verifies.
     pub(super) async fn import(&self, submission: &Submission, offer: &Offer) -> Result<()> {
-        let record = JobRecord { check: None, ..super::submit::proposal(submission, offer, 1) };
+        let record = JobRecord { check: None, ..super::answer::proposal(submission, offer, 1) };
         let Some(plan) = record.spec.sources(Role::Plan).next() else { return Ok(()) };
         if self.store.hit(&record.id.namespace, record.key).await?.is_some() {
             return Ok(());
@@ -34,6 +34,9 @@ impl Coordinator {
             build_seconds: 0.0,
             build_memory: Default::default(),
         };
+        for file in product.files() {
+            self.require_file(&record.id.namespace, file).await?;
+        }
         self.store.add_job(&record).await?;
         let manifest = self.store_product(&record, product, None).await?;
         self.end(&record, Ending::Succeeded { manifest }, None).await

@@ -1,6 +1,7 @@
 //! What a coordinator does, apart from how it is asked.
 
 pub mod access;
+mod answer;
 mod attempts;
 mod devices;
 mod ending;
@@ -54,6 +55,8 @@ pub struct Coordinator {
     tokens: tokens::TokenCache,
     offers: offers::Remembered,
     commits: uploads::Commits,
+    leasing: attempts::Leasing,
+    pub(crate) chunks: crate::http::transit::Transit,
     metrics: Metrics,
 }
 
@@ -73,6 +76,8 @@ impl Coordinator {
             tokens: tokens::TokenCache::default(),
             offers: offers::Remembered::default(),
             commits: uploads::Commits::default(),
+            leasing: attempts::Leasing::default(),
+            chunks: Default::default(),
             metrics: Metrics::default(),
         }))
     }

@@ -1,6 +1,7 @@
 //! What the farm can build for: every offer that an agent has made, less the retired targets.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -59,6 +60,26 @@ impl Coordinator {
             offers,
             retired: retired.into_iter().collect(),
         }))))
+    }
+
+    /// Up to `limit` of the targets of [`Self::offers`], in the order of their ids.
+    pub(super) async fn known_targets(
+        &self,
+        after: Option<&TargetId>,
+        limit: usize,
+    ) -> Result<Vec<Target>> {
+        if self.settings.local {
+            let all = distinct_targets(&self.offers(&[]).await?).into_iter();
+            return Ok(all.filter(|it| Some(it.id()) > after).take(limit).collect());
+        }
+        let (known, now) = (self.remembered().await?, now());
+        let contents = self.mirror().contents();
+        let is_in_use = |(id, _): &(&TargetId, _)| {
+            !known.retired.contains(*id) || contents.agents_for(id).any(|it| it.is_online(now))
+        };
+        let rest =
+            known.offers.range::<TargetId, _>((after.map_or(Unbounded, Excluded), Unbounded));
+        Ok(rest.filter(is_in_use).take(limit).map(|(_, offers)| offers[0].target.clone()).collect())
     }
 
     /// Every offer that a request may use, and for each target the best first: those of online agents,

@@ -51,8 +51,9 @@ pub struct Cell {
 
 impl Coordinator {
     pub async fn fleet_rows(&self, caller: &Caller) -> Result<Vec<FleetRow>> {
-        let (agents, mut rows) = (self.agents(caller), Vec::new());
-        for status in self.targets().await? {
+        let (mut agents, mut rows) = (self.agents(caller, None, usize::MAX), Vec::new());
+        AgentStatus::sort(&mut agents);
+        for status in self.targets(None, usize::MAX).await? {
             let id = status.target.id();
             let jobs: Vec<_> = self.mirror().contents().queue.running_on(id).cloned().collect();
             let mut running = Vec::new();

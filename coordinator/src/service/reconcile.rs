@@ -67,8 +67,11 @@ impl Coordinator {
         for job in jobs {
             let result = match job.holder() {
                 Some(holder) => {
-                    tracing::warn!(job = %job.id, "{} stopped answering", holder.agent_name);
-                    self.board.apply(&job.target, &job.id, &Event::Tick).await.map(drop)
+                    let taken = self.board.apply(&job.target, &job.id, &Event::Tick).await;
+                    if let Ok(Some(_)) = taken {
+                        tracing::warn!(job = %job.id, "{} stopped answering", holder.agent_name);
+                    }
+                    taken.map(drop)
                 }
                 None => self.end_if_exhausted(&job).await,
             };

@@ -1,6 +1,7 @@
 //! Finding published plans.
 
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
 use trtfarm_core::api::{Plans, Release, SignedPlan, TaggedPlan};
 use trtfarm_core::name::{Name, Namespace, Tag};
 use trtfarm_core::record::Manifest;
@@ -11,8 +12,10 @@ use trtfarm_core::{Code, Digest, Problem, Result, choose};
 
 use super::Coordinator;
 use super::access::Caller;
+use super::answer::StoredPlan;
 
 const NAMES_PER_PAGE: usize = 50;
+const TAGS_AT_ONCE: usize = 4;
 
 impl Coordinator {
     pub async fn release(&self, name: &Name, tag: &Tag) -> Result<Release> {
@@ -29,22 +32,28 @@ impl Coordinator {
 
     /// The manifests whose plan is the file `plan`.
     pub async fn release_of(&self, caller: &Caller, plan: Digest) -> Result<Release> {
-        let mut plans = Vec::new();
-        for namespace in self.namespaces_of(caller).await? {
-            for digest in self.store.manifests_with_output(&namespace, plan).await? {
-                let manifest = self.store.find_manifest(&namespace, digest).await?;
-                if manifest.is_some_and(|it| it.product.plan.sha256 == plan)
-                    && self.may_have(caller, &namespace, digest).await?
-                {
-                    plans.push(self.signed_plan(&namespace, digest).await?);
-                }
-            }
-        }
+        let one = async |namespace: &Namespace, digest| {
+            let (manifest, may_have, signed) = tokio::join!(
+                self.store.find_manifest(namespace, digest),
+                self.may_have(caller, namespace, digest),
+                self.signed_plan(namespace, digest)
+            );
+            let is_it = manifest?.is_some_and(|it| it.product.plan.sha256 == plan) && may_have?;
+            is_it.then_some(signed).transpose()
+        };
+        let within = async |namespace: Namespace| {
+            let digests = self.store.manifests_with_output(&namespace, plan).await?;
+            try_join_all(digests.into_iter().map(|digest| one(&namespace, digest))).await
+        };
+        let all =
+            async { try_join_all(self.namespaces_of(caller).await?.into_iter().map(within)).await };
+        let (all, keys) = tokio::try_join!(all, self.store.keys())?;
+        let plans: Vec<SignedPlan> = all.into_iter().flatten().flatten().collect();
         if plans.is_empty() {
             return Err(Problem::new(Code::NotFound, format!("no plan has the digest {plan}"))
                 .hint("`trtfarm plans --json` lists the digests."));
         }
-        Ok(Release { revision: None, plans, keys: self.store.keys().await? })
+        Ok(Release { revision: None, plans, keys })
     }
 
     /// The manifest of the one plan under a tag that `selector` matches.
@@ -103,29 +112,53 @@ impl Coordinator {
     }
 
     async fn plans_of(&self, caller: &Caller, name: &Name) -> Result<Vec<TaggedPlan>> {
-        let mut plans = Vec::new();
-        for tag in self.store.tags(name).await?.into_iter().filter(|tag| caller.may_read(name, tag))
-        {
-            let Some(revision) = self.store.revision(name, &tag).await? else { continue };
-            for digest in revision.manifests.into_values() {
-                let Some(manifest) = self.store.find_manifest(&name.namespace, digest).await?
-                else {
-                    continue;
-                };
-                plans.push(TaggedPlan {
-                    name: name.clone(),
-                    tag: tag.clone(),
-                    revision: revision.number,
-                    verification: manifest
-                        .level(&self.store.verifications(&name.namespace, digest).await?),
-                    plan: manifest.product.plan,
-                    target: manifest.target,
-                    job: manifest.job,
-                    created: manifest.created,
-                });
+        let tags =
+            self.store.tags(name).await?.into_iter().filter(|tag| caller.may_read(name, tag));
+        let describe = |tag: Tag| async move {
+            match self.store.revision(name, &tag).await? {
+                Some(revision) => self.tagged_plans(&revision).await,
+                None => Ok(Vec::new()),
             }
-        }
-        Ok(plans)
+        };
+        futures::stream::iter(Vec::from_iter(tags))
+            .map(describe)
+            .buffered(TAGS_AT_ONCE)
+            .try_concat()
+            .await
+    }
+
+    async fn tagged_plans(&self, revision: &TagRevision) -> Result<Vec<TaggedPlan>> {
+        let one = async |digest: &Digest| {
+            let found = self.stored_plan(&revision.name.namespace, *digest).await?;
+            Result::Ok(found.map(|StoredPlan { manifest, checks, .. }| TaggedPlan {
+                name: revision.name.clone(),
+                tag: revision.tag.clone(),
+                revision: revision.number,
+                verification: manifest.level(&checks),
+                plan: manifest.product.plan,
+                target: manifest.target,
+                job: manifest.job,
+                created: manifest.created,
+            }))
+        };
+        Ok(try_join_all(revision.manifests.values().map(one))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    /// `None` if upkeep has removed it.
+    pub(super) async fn stored_plan(
+        &self,
+        namespace: &Namespace,
+        digest: Digest,
+    ) -> Result<Option<StoredPlan>> {
+        let (manifest, checks) = tokio::try_join!(
+            self.store.find_manifest(namespace, digest),
+            self.store.verifications(namespace, digest)
+        )?;
+        Ok(manifest.map(|manifest| StoredPlan { digest, manifest, checks }))
     }
 
     async fn signed_plan(&self, namespace: &Namespace, digest: Digest) -> Result<SignedPlan> {

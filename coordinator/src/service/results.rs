@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::try_join_all;
 use trtfarm_core::api::{Report, TimingUpdate};
 use trtfarm_core::job::{Attempt, Event};
 use trtfarm_core::record::{
@@ -173,9 +174,9 @@ impl Coordinator {
         if product.plan.size == 0 {
             return Err(Problem::input("an empty plan cannot be published"));
         }
-        for file in product.files() {
-            self.require_file(namespace, file).await?;
-        }
+        let sources = record.spec.sources.iter().filter(|_| self.settings.local).map(|it| it.file);
+        let files: Vec<_> = product.files().chain(sources).collect();
+        try_join_all(files.into_iter().map(|file| self.require_file(namespace, file))).await?;
         let manifest = Manifest {
             format: Format::default(),
             namespace: namespace.clone(),
@@ -190,14 +191,14 @@ impl Coordinator {
         };
         let signed = self.signer.sign(&manifest);
         let digest = signed.digest();
-        if let Some(measurement) = measurement {
+        let verified = async {
+            let Some(measurement) = measurement else { return Ok(()) };
             self.record_verification(record, digest, measurement, manifest.product.build_memory)
-                .await?;
-        }
-        self.store.put_manifest(&manifest, &signed).await?;
-        if let Some(graph) = manifest.product.graph {
-            self.store.note_graph(namespace, graph, record.target.id(), digest).await?;
-        }
+                .await
+        };
+        // Nothing leads to either until both are stored.
+        tokio::try_join!(verified, self.store.put_manifest(namespace, &signed))?;
+        self.store.index_manifest(&manifest, digest).await?;
         self.store.fill_generation(namespace, record.key, record.generation, digest).await
     }
 }

@@ -10,10 +10,11 @@ use trtfarm_core::job::{Job, Status};
 use trtfarm_core::name::Namespace;
 use trtfarm_core::record::{Ending, JobRecord, Measurement};
 use trtfarm_core::waiting::{self, Waiting};
-use trtfarm_core::{Code, Digest, Problem, Result};
+use trtfarm_core::{Code, Problem, Result};
 
 use super::Coordinator;
 use super::access::Caller;
+use super::answer::StoredPlan;
 use super::offers::distinct_targets;
 use crate::now;
 
@@ -112,57 +113,38 @@ impl Coordinator {
             });
         };
         // Whoever is told of success may fetch at once, so the tags must have moved by then.
-        if live.is_some() {
-            self.wrap_up(record).await?;
-        } else if now().since(outcome.finished) < SETTLING {
-            self.settle_all(&record.id).await?;
-        }
+        let settled = async {
+            match live {
+                Some(_) => self.wrap_up(record).await,
+                None if now().since(outcome.finished) < SETTLING => {
+                    self.settle_all(&record.id).await
+                }
+                None => Ok(()),
+            }
+        };
         let build = Build {
             status: outcome.ending.status(),
-            attempts: outcome.attempts,
+            attempts: outcome.attempts.clone(),
             finished: Some(outcome.finished),
             ..blank(record)
         };
-        match outcome.ending {
-            Ending::Succeeded { manifest } => {
-                let (build, batch_search) = tokio::try_join!(
-                    self.with_plan(build, manifest),
-                    self.store.search_won_by(&record.id)
-                )?;
-                Ok(Build { batch_search, ..build })
+        Ok(tokio::try_join!(settled, self.with_ending(build, &outcome.ending))?.1)
+    }
+
+    async fn with_ending(&self, build: Build, ending: &Ending) -> Result<Build> {
+        let digest = match ending {
+            Ending::Succeeded { manifest } => *manifest,
+            Ending::Failed { diagnosis } => {
+                return Ok(Build { diagnosis: Some(diagnosis.clone()), ..build });
             }
-            Ending::Failed { diagnosis } => Ok(Build { diagnosis: Some(diagnosis), ..build }),
-            Ending::Cancelled => Ok(build),
-        }
-    }
-
-    pub(super) async fn hit_view(&self, record: &JobRecord, manifest: Digest) -> Result<Build> {
-        self.with_plan(Build { status: Status::Succeeded, cached: true, ..blank(record) }, manifest)
-            .await
-    }
-
-    async fn with_plan(&self, build: Build, digest: Digest) -> Result<Build> {
-        let namespace = &build.job.namespace;
-        let (manifest, checks) = tokio::try_join!(
-            self.store.find_manifest(namespace, digest),
-            self.store.verifications(namespace, digest)
+            Ending::Cancelled => return Ok(build),
+        };
+        let (plan, batch_search) = tokio::try_join!(
+            self.stored_plan(&build.job.namespace, digest),
+            self.store.search_won_by(&build.job)
         )?;
         // A job's record can outlast its plan.
-        let Some(manifest) = manifest else { return Ok(build) };
-        Ok(Build {
-            plan: Some(PlanFile { file: manifest.product.plan, path: None }),
-            manifest: Some(digest),
-            verification: Some(manifest.level(&checks)),
-            measured: checks
-                .into_iter()
-                .max_by_key(|check| (check.measurement.level, check.created))
-                .map(|check| Measurement { device: Some(check.device), ..check.measurement }),
-            build_memory: Some(manifest.product.build_memory),
-            memory: Some(manifest.product.memory),
-            settings: Some(manifest.product.settings),
-            finished: build.finished.or(Some(manifest.created)),
-            ..build
-        })
+        Ok(plan.into_iter().fold(Build { batch_search, ..build }, with_plan))
     }
 
     fn why_waiting(&self, job: &Job, record: &JobRecord) -> Waiting {
@@ -177,7 +159,27 @@ impl Coordinator {
     }
 }
 
-fn blank(record: &JobRecord) -> Build {
+pub(super) fn with_plan(
+    build: Build,
+    StoredPlan { digest, manifest, checks }: StoredPlan,
+) -> Build {
+    Build {
+        plan: Some(PlanFile { file: manifest.product.plan, path: None }),
+        manifest: Some(digest),
+        verification: Some(manifest.level(&checks)),
+        measured: checks
+            .into_iter()
+            .max_by_key(|check| (check.measurement.level, check.created))
+            .map(|check| Measurement { device: Some(check.device), ..check.measurement }),
+        build_memory: Some(manifest.product.build_memory),
+        memory: Some(manifest.product.memory),
+        settings: Some(manifest.product.settings),
+        finished: build.finished.or(Some(manifest.created)),
+        ..build
+    }
+}
+
+pub(super) fn blank(record: &JobRecord) -> Build {
     Build {
         job: record.id.clone(),
         key: record.key,

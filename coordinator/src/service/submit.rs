@@ -2,22 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use trtfarm_core::api::{Build, Lookup, Prospect, Submission};
-use trtfarm_core::check::{Check, run_key};
+use trtfarm_core::check::Check;
 use trtfarm_core::fleet::Offer;
-use trtfarm_core::id::{JobId, Serial};
-use trtfarm_core::job::Job;
+use trtfarm_core::id::Serial;
+use trtfarm_core::job::{Job, Status};
 use trtfarm_core::key::{build_key, spec_digest};
-use trtfarm_core::name::Namespace;
-use trtfarm_core::record::{self, Effect, Format, JobRecord, Request, RequestedBuild};
+use trtfarm_core::record::{self, Effect, Format, Request, RequestedBuild};
 use trtfarm_core::selector::Selector;
 use trtfarm_core::spec::Role;
-use trtfarm_core::{Code, Digest, Problem, Result, dispatch};
+use trtfarm_core::{Code, Problem, Result, dispatch};
 
 use super::Coordinator;
 use super::access::Caller;
-use crate::{new_serial, now};
+use super::answer::{Answer, Found};
+use super::status::{blank, with_plan};
+use crate::new_serial;
 
 const MAX_SELECTORS: usize = 1000;
 /// How many unfinished jobs a token may have, unless it says otherwise.
@@ -28,13 +29,6 @@ pub const MAX_PART_BYTES: usize = 4 << 20;
 pub fn too_large(what: &str) -> Problem {
     Problem::new(Code::TooLarge, format!("{what} is past the limit of 4 MiB"))
         .hint("Large data belongs in files.")
-}
-
-/// What answers for one target.
-struct Answer {
-    job: JobRecord,
-    hit: Option<Digest>,
-    joined: bool,
 }
 
 impl Coordinator {
@@ -58,20 +52,28 @@ impl Coordinator {
         for Offer { target, builder, .. } in &offers {
             let (spec, check) = (submission.spec_for(target), submission.check_for(target));
             check.map(Check::validate).transpose()?;
-            files.extend(
-                spec.sources
-                    .iter()
-                    .map(|source| source.file)
-                    .chain(check.and_then(|check| check.cases)),
-            );
+            digests.extend(spec.sources.iter().map(|source| source.file.sha256));
+            // A local build's result is refused until the bulk is there.
+            let now =
+                spec.sources.iter().filter(|source| !(self.settings.local && source.is_bulk()));
+            files.extend(now.map(|source| source.file).chain(check.and_then(|check| check.cases)));
             digests.insert(build_key(spec, target, builder));
         }
         digests.extend(files.iter().map(|file| file.sha256));
-        self.check_queue(caller, submission, offers.len()).await?;
+        self.check_queue(caller, submission, &offers).await?;
         let namespace = &submission.name.namespace;
         let accept = async {
-            try_join_all(files.into_iter().map(|file| self.require_file(namespace, file))).await?;
-            self.record_request(caller, id, submission, &offers, effect).await
+            let stored =
+                try_join_all(files.into_iter().map(|file| self.require_file(namespace, file)));
+            // Nothing is written before the files are known to be there, and an import checks its own.
+            let found = async {
+                try_join_all(offers.iter().map(|offer| self.import(submission, offer))).await?;
+                self.survey_all(submission, &offers).await
+            };
+            let (_, found) = tokio::try_join!(stored, found)?;
+            let answer = |(offer, found)| self.answer(caller, &id, submission, offer, found);
+            let answers = try_join_all(offers.iter().zip(found).map(answer)).await?;
+            self.record_request(caller, id.clone(), submission, answers, effect).await
         };
         self.relying(namespace, digests, accept).await
     }
@@ -81,24 +83,18 @@ impl Coordinator {
         &self,
         caller: &Caller,
         submission: &Submission,
-        targets: usize,
+        offers: &[Offer],
     ) -> Result<()> {
         let Some((_, token)) = &caller.token else { return Ok(()) };
         let (limit, open) = (
             token.max_queued.unwrap_or(MAX_QUEUED),
             self.mirror().contents().queue.count_of(&token.id),
         );
-        if open + targets <= limit {
+        if open + offers.len() <= limit {
             return Ok(());
         }
-        let (Lookup { missing, targets, .. }, mut new) = (self.look_up(submission).await?, 0);
-        for Prospect { target, key, .. } in targets.iter().filter(|it| missing.contains(&it.target))
-        {
-            let running = self
-                .running(&submission.name.namespace, run_key(*key, submission.check_for(target)))
-                .await?;
-            new += usize::from(running.1.is_none());
-        }
+        let found = self.survey_all(submission, offers).await?;
+        let new = found.iter().filter(|it| matches!(it, Found::Nothing { .. })).count();
         if new == 0 || open + new <= limit {
             return Ok(());
         }
@@ -109,16 +105,8 @@ impl Coordinator {
         .hint("Wait for some or cancel them, or use a token made with a higher --max-queued."))
     }
 
-    /// The number of a run key's last job, and that job if it has not ended.
-    async fn running(
-        &self,
-        namespace: &Namespace,
-        key: Digest,
-    ) -> Result<(u64, Option<JobRecord>)> {
-        let Some((number, job)) = self.store.latest_run(namespace, key).await? else {
-            return Ok((0, None));
-        };
-        Ok((number, self.store.outcome(&job.id).await?.is_none().then_some(job)))
+    async fn survey_all(&self, submission: &Submission, offers: &[Offer]) -> Result<Vec<Found>> {
+        try_join_all(offers.iter().map(|offer| self.survey(submission, offer))).await
     }
 
     async fn record_request(
@@ -126,21 +114,14 @@ impl Coordinator {
         caller: &Caller,
         id: Serial,
         submission: &Submission,
-        offers: &[Offer],
+        answers: Vec<Answer>,
         effect: Effect,
     ) -> Result<Vec<Build>> {
         let Submission { name, tag, spec, .. } = submission;
-        try_join_all(offers.iter().map(|offer| self.import(submission, offer))).await?;
-        let answers =
-            try_join_all(offers.iter().map(|offer| self.answer(caller, &id, submission, offer)))
-                .await?;
-        let others = answers.iter().filter(|answer| answer.job.name != *name);
-        try_join_all(others.map(|answer| self.store.share_job(&answer.job.id, &name.model)))
-            .await?;
         let requested = |Answer { job, hit, .. }: &Answer| RequestedBuild {
             target: job.target.id().clone(),
             job: job.id.clone(),
-            hit: *hit,
+            hit: hit.as_ref().map(|plan| plan.digest),
             optional: submission.optional.contains(job.target.id()),
         };
         let request = Request {
@@ -157,63 +138,67 @@ impl Coordinator {
                 .budgets
                 .clone()
                 .into_iter()
-                .filter(|(id, _)| offers.iter().any(|it| it.target.id() == id))
+                .filter(|(id, _)| answers.iter().any(|it| it.job.target.id() == id))
                 .collect(),
         };
-        self.store.open_request(&request).await?;
-
-        for Answer { job, .. } in answers.iter().filter(|answer| answer.hit.is_none()) {
-            // The request is stored, so the reconciler queues the job if this cannot.
-            if let Err(problem) =
-                self.board.enqueue(&Job { priority: submission.priority, ..job.queued() }).await
-            {
+        let awaited = || answers.iter().filter(|answer| answer.hit.is_none());
+        let others = answers.iter().filter(|answer| answer.job.name != *name);
+        tokio::try_join!(
+            self.store.add_request(&request),
+            try_join_all(awaited().map(|answer| self.store.add_job(&answer.job))),
+            try_join_all(others.map(|answer| self.store.share_job(&answer.job.id, &name.model)))
+        )?;
+        let enqueue = async |Answer { job, .. }: &Answer| {
+            let queued = Job { priority: submission.priority, ..job.queued() };
+            // Once the request is open, the reconciler queues the job if this cannot.
+            if let Err(problem) = self.board.enqueue(&queued).await {
                 tracing::warn!(job = %job.id, "not queued yet: {problem}");
             }
-        }
-        // A job that ended before the request was stored did not see it waiting.
-        self.settle(&request).await?;
+        };
+        tokio::join!(self.store.open_request(&request), join_all(awaited().map(enqueue))).0?;
 
         let view = async |Answer { job, hit, joined }: Answer| {
             self.metrics.requested(hit.is_some(), joined);
             let build = match hit {
-                Some(manifest) => self.hit_view(&job, manifest).await?,
+                Some(plan) => with_plan(
+                    Build { status: Status::Succeeded, cached: true, ..blank(&job) },
+                    *plan,
+                ),
                 None => self.view(&job).await?,
             };
             let optional = effect != Effect::Fill && submission.optional.contains(job.target.id());
             Ok(Build { name: name.clone(), shared: joined, optional, ..build })
         };
-        try_join_all(answers.into_iter().map(view)).await
+        // A job that ended before the request was open did not see it waiting.
+        let ((), builds) =
+            tokio::try_join!(self.settle(&request), try_join_all(answers.into_iter().map(view)))?;
+        Ok(builds)
     }
 
     /// The targets for which a request would need work. Nothing need have been uploaded.
     pub async fn look_up(&self, submission: &Submission) -> Result<Lookup> {
-        let (namespace, mut missing, mut targets) = (&submission.name.namespace, vec![], vec![]);
-        for Offer { target, builder, recipe, .. } in self.offers_for(submission).await? {
+        let namespace = &submission.name.namespace;
+        let one = async |Offer { target, builder, recipe, .. }: Offer| {
             let key = build_key(submission.spec_for(&target), &target, &builder);
-            match self.store.hit(namespace, key).await?.filter(|_| !submission.rebuilds(&target)) {
-                Some((_, manifest))
-                    if self.passes(namespace, manifest, submission.check_for(&target)).await? => {}
-                _ => missing.push(target.clone()),
-            }
-            targets.push(Prospect { key, free_memory: self.free_memory(&target), recipe, target });
-        }
-        Ok(Lookup { missing, targets, order: new_serial() })
-    }
-
-    /// Whether some verification of `manifest` meets `check`.
-    pub(super) async fn passes(
-        &self,
-        namespace: &Namespace,
-        manifest: Digest,
-        check: Option<&Check>,
-    ) -> Result<bool> {
-        let Some(check) = check else { return Ok(true) };
-        Ok(self
-            .store
-            .verifications(namespace, manifest)
-            .await?
-            .iter()
-            .any(|done| check.is_met_by(&done.measurement)))
+            let is_hit = match self.store.hit(namespace, key).await? {
+                Some((_, manifest)) if !submission.rebuilds(&target) => {
+                    self.passes(namespace, manifest, submission.check_for(&target)).await?
+                }
+                _ => false,
+            };
+            Result::Ok((
+                Prospect { key, free_memory: self.free_memory(&target), recipe, target },
+                is_hit,
+            ))
+        };
+        let all = try_join_all(self.offers_for(submission).await?.into_iter().map(one)).await?;
+        let missing =
+            all.iter().filter(|(_, is_hit)| !is_hit).map(|(it, _)| it.target.clone()).collect();
+        Ok(Lookup {
+            missing,
+            targets: all.into_iter().map(|(it, _)| it).collect(),
+            order: new_serial(),
+        })
     }
 
     /// The offer that will serve each target of a request.
@@ -248,66 +233,5 @@ impl Coordinator {
             dispatch::offer_for(spec, submission.check_for(target), target, &offers).cloned()
         };
         targets.iter().map(choose).collect()
-    }
-
-    async fn answer(
-        &self,
-        caller: &Caller,
-        request: &Serial,
-        submission: &Submission,
-        offer @ Offer { target, builder, .. }: &Offer,
-    ) -> Result<Answer> {
-        let namespace = &submission.name.namespace;
-        let (spec, rebuild) = (submission.spec_for(target), submission.rebuilds(target));
-        let key = build_key(spec, target, builder);
-        // A job fills its key before it ends. Reading in the other order could miss both.
-        let check = submission.check_for(target);
-        let (last, running) = self.running(namespace, run_key(key, check)).await?;
-        let hit = self.store.hit(namespace, key).await?;
-        if let Some((_, digest)) = hit.filter(|_| !rebuild)
-            && self.passes(namespace, digest, check).await?
-        {
-            let job = self.record(&self.store.manifest(namespace, digest).await?.job).await?;
-            return Ok(Answer { job: (*job).clone(), hit: Some(digest), joined: false });
-        }
-
-        let generation = hit.map_or(1, |(generation, _)| generation + u64::from(rebuild));
-        let proposal = JobRecord {
-            submitter: caller.token_id(),
-            request: Some(request.clone()),
-            ..proposal(submission, offer, generation)
-        };
-        let id = proposal.id.clone();
-        let job = match running {
-            Some(job) => job,
-            None => self.store.start_run(last + 1, proposal).await?,
-        };
-        self.store.add_job(&job).await?;
-        Ok(Answer { joined: job.id != id, job, hit: None })
-    }
-}
-
-/// A new job for one of a request's targets.
-pub(super) fn proposal(
-    submission: &Submission,
-    Offer { target, builder, .. }: &Offer,
-    generation: u64,
-) -> JobRecord {
-    let spec = submission.spec_for(target);
-    JobRecord {
-        format: Format::default(),
-        id: JobId { serial: new_serial(), namespace: submission.name.namespace.clone() },
-        key: build_key(spec, target, builder),
-        generation,
-        check: submission.check_for(target).cloned(),
-        name: submission.name.clone(),
-        spec: spec.clone(),
-        target: target.clone(),
-        builder: builder.clone(),
-        priority: submission.priority,
-        time_limit_seconds: submission.time_limit_seconds,
-        submitter: None,
-        request: None,
-        created: now(),
     }
 }

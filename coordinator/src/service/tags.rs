@@ -16,6 +16,7 @@ use trtfarm_core::{Code, Digest, Problem, Result, dispatch};
 
 use super::Coordinator;
 use super::access::Caller;
+use super::answer::StoredPlan;
 use crate::{new_serial, now};
 
 /// How many revisions are searched for earlier releases.
@@ -259,11 +260,11 @@ impl Coordinator {
     pub(super) async fn describe(&self, revision: &TagRevision) -> Result<Revision> {
         let namespace = &revision.name.namespace;
         let one = |digest: Digest| async move {
-            let (manifest, checks) = tokio::try_join!(
-                self.store.find_manifest(namespace, digest),
-                self.store.verifications(namespace, digest)
-            )?;
-            let Some(manifest) = manifest else { return Ok(None) };
+            let Some(StoredPlan { manifest, checks, .. }) =
+                self.stored_plan(namespace, digest).await?
+            else {
+                return Ok(None);
+            };
             let best = checks.iter().max_by_key(|check| (check.measurement.level, check.created));
             let model =
                 manifest.spec.sources(Role::Model).chain(manifest.spec.sources(Role::Weights));

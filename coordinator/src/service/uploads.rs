@@ -1,9 +1,10 @@
-//! Taking in files.
+//! Taking in files, and giving out their chunks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use tokio::sync::Mutex;
@@ -35,6 +36,11 @@ impl Coordinator {
         if !missing.is_empty() {
             return Ok(Upload { complete: false, missing });
         }
+        if self.settings.local {
+            // This process worked out the index itself, and checked each chunk as it was stored.
+            self.store.publish_file(&namespace, &index, &new_serial()).await?;
+            return Ok(Upload { complete: true, missing });
+        }
         let commit = self.commit(namespace, index).await;
         let finished = tokio::time::timeout(Duration::from_secs(MAX_WAIT_SECONDS), commit).await;
         Ok(Upload { complete: finished.ok().transpose()?.is_some(), missing })
@@ -53,6 +59,14 @@ impl Coordinator {
             task.map(|joined| joined.context("could not check a file")?).boxed().shared()
         };
         commits.entry(key).or_insert_with_key(start).clone()
+    }
+
+    /// A local command checks what it reads, and the chunk crosses nothing on its way there.
+    pub async fn chunk(&self, namespace: &Namespace, digest: Digest) -> Result<Bytes> {
+        match self.settings.local {
+            true => self.store.unchecked_chunk(namespace, digest).await,
+            false => self.store.chunk(namespace, digest).await,
+        }
     }
 
     pub(super) async fn require_file(&self, namespace: &Namespace, file: Blob) -> Result<()> {

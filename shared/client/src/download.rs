@@ -1,132 +1,28 @@
 //! Fetches a file, checks every byte, and only then puts it in place.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use http::Method;
-use tempfile::NamedTempFile;
 use tokio::time::Instant;
-use trtfarm_core::digest::Hasher;
 use trtfarm_core::file::{Blob, FileIndex};
 use trtfarm_core::name::Namespace;
 use trtfarm_core::{Code, Context, Digest, Problem, Result};
 
 use crate::reuse::Reuse;
-use crate::upload::blocking;
-use crate::{Body, Client, OnBytes, PARALLEL};
+use crate::sink::Sink;
+use crate::staged::Staged;
+use crate::window::in_window;
+use crate::{Body, Client, OnBytes, blocking};
 
-/// How the names of unfinished files start.
-const STAGING_PREFIX: &str = ".trtfarm-part-";
-
-/// A checked file beside its destination. Dropping it leaves the destination as it was.
-pub struct Staged {
-    file: NamedTempFile,
-    destination: PathBuf,
-}
-
-impl Staged {
-    /// An empty file in the folder of `destination`, which is created if need be.
-    pub fn beside(destination: &Path) -> Result<Self> {
-        // Renaming over a device, such as /dev/null, would replace the device.
-        if destination.metadata().is_ok_and(|found| !found.is_file()) {
-            return Err(Problem::input(format!("{} is not a regular file", destination.display()))
-                .hint("Name a file to write or replace."));
-        }
-        let folder =
-            destination.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(STAGING_PREFIX);
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let file = std::fs::create_dir_all(folder).and_then(|()| builder.tempfile_in(folder));
-        let file = file
-            .or_problem(Code::BadInput, format_args!("could not write in {}", folder.display()));
-        let file =
-            file.map_err(|problem| problem.hint("Choose a folder that you can write to."))?;
-        let _ = file.as_file().try_lock();
-        Ok(Self { file, destination: destination.to_owned() })
-    }
-
-    /// The same, with `bytes` in it.
-    pub fn holding(destination: &Path, bytes: &[u8]) -> Result<Self> {
-        let mut staged = Self::beside(destination)?;
-        staged.append(bytes).map(|()| staged)
-    }
-
-    pub fn destination(&self) -> &Path {
-        &self.destination
-    }
-
-    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).context(self.step())
-    }
-
-    /// Replaces the destination in one step that survives a power cut.
-    pub async fn commit(self) -> Result<()> {
-        blocking(move || self.commit_now()).await
-    }
-
-    /// The same on this thread, for small files.
-    pub fn commit_now(self) -> Result<()> {
-        self.sync()?;
-        self.commit_unsynced()
-    }
-
-    pub fn sync(&self) -> Result<()> {
-        self.file.as_file().sync_all().context(self.step())
-    }
-
-    /// Replaces the destination in one step, for files that a power cut may take.
-    pub fn commit_unsynced(self) -> Result<()> {
-        let step = self.step();
-        self.file.persist(&self.destination).map(drop).context(step)
-    }
-
-    fn step(&self) -> String {
-        format!("could not write {}", self.destination.display())
-    }
-}
-
-/// Removes the unfinished files that killed processes left in `folder`. A living one holds a lock on
-/// its file from before the first byte.
-pub fn sweep(folder: &Path) {
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        let is_left =
-            |file: File| file.metadata().is_ok_and(|it| it.len() > 0) && file.try_lock().is_ok();
-        if entry.file_name().as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes())
-            && File::open(entry.path()).is_ok_and(is_left)
-        {
-            let _ = std::fs::remove_file(entry.path());
-        }
-    }
-}
-
-/// Whether the file at `path` is `prefix` and then `blob`.
-pub async fn is_in_place(path: &Path, prefix: &[u8], blob: Option<Blob>) -> bool {
-    let (path, prefix, blob) =
-        (path.to_owned(), prefix.to_vec(), blob.unwrap_or_else(|| Blob::of(b"")));
-    let compare = move || {
-        let (mut file, mut start) = (File::open(path).ok()?, vec![0; prefix.len()]);
-        file.metadata()
-            .ok()
-            .filter(|metadata| metadata.len() == prefix.len() as u64 + blob.size)?;
-        file.read_exact(&mut start).ok().filter(|()| start == prefix)?;
-        let (mut hasher, mut buffer) = (Hasher::default(), vec![0; 1 << 18]);
-        loop {
-            match file.read(&mut buffer).ok()? {
-                0 => return Some(hasher.finish() == blob.sha256),
-                count => hasher.update(&buffer[..count]),
-            }
-        }
-    };
-    blocking(move || Ok(compare())).await == Ok(Some(true))
-}
+/// Weights compress by under a tenth, at about ten times this many bytes a second. On a faster link
+/// that would cost more time than it saves.
+const FAST_LINK: f64 = 40e6;
 
 /// What several downloads share.
 #[derive(Default)]
@@ -134,8 +30,11 @@ pub struct Transfer {
     pub reuse: Arc<Reuse>,
     /// In bytes a second.
     pub rate_limit: Option<u64>,
-    /// The bytes that came from the farm.
+    /// Whether its files are only for a job, and will not be synced.
+    is_scratch: bool,
+    /// The bytes that came from the farm, and when the first were asked for.
     downloaded: AtomicU64,
+    started: OnceLock<Instant>,
     /// When the limit lets the next chunk be asked for.
     turn: Mutex<Option<Instant>>,
 }
@@ -147,6 +46,11 @@ impl Transfer {
 
     pub fn downloaded(&self) -> u64 {
         self.downloaded.load(Ordering::Relaxed)
+    }
+
+    fn is_fast(&self) -> bool {
+        let elapsed = self.started.get_or_init(Instant::now).elapsed();
+        self.downloaded() as f64 > FAST_LINK * elapsed.as_secs_f64()
     }
 
     async fn pace(&self, bytes: u64) {
@@ -163,26 +67,22 @@ impl Transfer {
 
 fn altered(what: &str, digest: Digest) -> Problem {
     Problem::new(Code::Corrupt, format!("the bytes received are not {what} {digest}")).hint(
-        "Nothing was replaced. Try again; if it repeats, the store or a proxy is altering files.",
+        "Nothing was replaced. If it repeats, a proxy is altering files or the store is damaged, which `trtfarm fsck` shows.",
     )
 }
 
 impl Client {
+    /// For a file that a power cut may take.
     pub async fn download(
         &self,
         namespace: &Namespace,
         blob: Blob,
         destination: &Path,
-        on_bytes: OnBytes<'_>,
-    ) -> Result<Staged> {
-        self.append_file(
-            namespace,
-            blob,
-            Staged::beside(destination)?,
-            &Transfer::default(),
-            on_bytes,
-        )
-        .await
+    ) -> Result<()> {
+        let (staged, transfer) =
+            (Staged::beside(destination)?, Transfer { is_scratch: true, ..Transfer::default() });
+        self.append_file(namespace, blob, &staged, &transfer, &|_| {}).await?;
+        staged.commit_unsynced()
     }
 
     /// The chunks of a file, which nobody has vouched for until their bytes add up to it.
@@ -203,23 +103,28 @@ impl Client {
         chunk: Blob,
         transfer: &Transfer,
     ) -> Result<Bytes> {
-        let (reuse, keeper) = (Arc::clone(&transfer.reuse), Arc::clone(&transfer.reuse));
-        if let Some(bytes) = blocking(move || Ok(reuse.find(chunk))).await? {
-            return Ok(bytes.into());
+        let bytes = self.unchecked_chunk(namespace, file, chunk, transfer).await?;
+        if Blob::of(&bytes) == chunk { Ok(bytes) } else { Err(altered("chunk", chunk.sha256)) }
+    }
+
+    async fn unchecked_chunk(
+        &self,
+        namespace: &Namespace,
+        file: Blob,
+        chunk: Blob,
+        transfer: &Transfer,
+    ) -> Result<Bytes> {
+        if let Some(bytes) = transfer.reuse.find(chunk).await {
+            return Ok(bytes);
         }
         transfer.pace(chunk.size).await;
         let path =
             format!("/v1/namespaces/{namespace}/files/{}/chunks/{}", file.sha256, chunk.sha256);
-        let bytes = self.call(Method::GET, &path, Body::None).await?;
+        let takes_zstd = self.transport.is_remote() && !transfer.is_fast();
+        let bytes =
+            Self { takes_zstd, ..self.clone() }.call(Method::GET, &path, Body::None).await?;
         transfer.downloaded.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        blocking(move || {
-            if Blob::of(&bytes) != chunk {
-                return Err(altered("chunk", chunk.sha256));
-            }
-            keeper.keep(chunk, &bytes);
-            Ok(bytes)
-        })
-        .await
+        expand(bytes, chunk.size as usize).ok_or_else(|| altered("chunk", chunk.sha256))
     }
 
     /// Adds a file's bytes to `staged`, and checks the whole of them.
@@ -227,22 +132,51 @@ impl Client {
         &self,
         namespace: &Namespace,
         blob: Blob,
-        mut staged: Staged,
+        staged: &Staged,
         transfer: &Transfer,
         on_bytes: OnBytes<'_>,
-    ) -> Result<Staged> {
-        let chunks = futures::stream::iter(self.index(namespace, blob).await?.chunks);
-        let mut chunks =
-            chunks.map(|chunk| self.chunk(namespace, blob, chunk, transfer)).buffered(PARALLEL);
-        let mut hasher = Hasher::default();
-        while let Some(bytes) = chunks.try_next().await? {
-            on_bytes(bytes.len() as u64);
-            (staged, hasher) = blocking(move || {
-                hasher.update(&bytes);
-                staged.append(&bytes).map(|()| (staged, hasher))
-            })
-            .await?;
-        }
-        if hasher.finish() == blob.sha256 { Ok(staged) } else { Err(altered("file", blob.sha256)) }
+    ) -> Result<()> {
+        let (index, (path, file)) = (self.index(namespace, blob).await?, staged.share()?);
+        let sink = Sink {
+            file,
+            copy: transfer.reuse.keep(&index, path),
+            is_lasting: !transfer.is_scratch,
+        };
+        let (send, chunks) = tokio::sync::mpsc::channel(2);
+        let feed = async move {
+            let get = |chunk| self.unchecked_chunk(namespace, blob, chunk, transfer);
+            let mut arriving = pin!(in_window(index.chunks.into_iter().map(get)));
+            while let Some(bytes) = arriving.try_next().await? {
+                on_bytes(bytes.len() as u64);
+                if send.send(bytes).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let step = staged.step();
+        let ((), digest) = tokio::try_join!(feed, blocking(|| sink.fill(chunks).context(step)))?;
+        if digest == blob.sha256 { Ok(()) } else { Err(altered("file", blob.sha256)) }
+    }
+}
+
+/// A chunk of `size` bytes, from either of the forms in which it is sent.
+fn expand(bytes: Bytes, size: usize) -> Option<Bytes> {
+    if bytes.len() == size {
+        return Some(bytes);
+    }
+    zstd::bulk::decompress(&bytes, size).ok().filter(|it| it.len() == size).map(Bytes::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chunk_expands_to_its_own_size_and_no_further() {
+        let packed = Bytes::from(zstd::bulk::compress(&[7; 1000], 1).unwrap());
+        assert_eq!(expand(packed.clone(), 1000).unwrap(), vec![7; 1000]);
+        assert_eq!((expand(packed.clone(), 999), expand(packed, 1001)), (None, None));
+        assert_eq!(expand("plain".into(), 5).unwrap(), "plain");
     }
 }

@@ -3,14 +3,19 @@
 mod calls;
 pub mod download;
 pub mod reuse;
+mod sink;
+pub mod split;
+pub mod staged;
+pub mod stamp;
 pub mod transport;
-pub mod upload;
+mod upload;
+mod window;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,8 +25,6 @@ use trtfarm_core::{Code, Context, Problem, Result, record};
 
 use crate::transport::Transport;
 
-/// How many chunks are in flight at once.
-const PARALLEL: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
@@ -34,6 +37,14 @@ pub struct Client {
     token: Option<Token>,
     ticket: Option<String>,
     patience: Duration,
+    takes_zstd: bool,
+}
+
+/// Runs file work off the async threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.context("a file operation was interrupted")?
 }
 
 enum Body {
@@ -50,7 +61,7 @@ impl Body {
 
 impl Client {
     pub fn new(transport: Arc<dyn Transport>, token: Option<Token>) -> Self {
-        Self { transport, token, ticket: None, patience: Duration::from_secs(1) }
+        Self { transport, token, ticket: None, patience: Duration::from_secs(1), takes_zstd: false }
     }
 
     /// A client that keeps retrying each call for this long while the farm is unavailable. Every
@@ -125,6 +136,9 @@ impl Client {
         }
         if let Some(content_type) = content_type {
             request = request.header(CONTENT_TYPE, content_type);
+        }
+        if self.takes_zstd {
+            request = request.header(ACCEPT_ENCODING, "zstd");
         }
         request.body(body).context("could not form a request")
     }

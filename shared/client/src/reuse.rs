@@ -1,85 +1,176 @@
 //! Chunks that this host has already: in its cache, or inside files that are being replaced.
+//!
+//! An entry of the cache is a file that was fetched, or the start of one, with its chunk list beside
+//! it. Where the file system allows, it is a second link to that file, and costs no write and no space.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use trtfarm_core::Digest;
-use trtfarm_core::file::Blob;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use trtfarm_core::file::{Blob, FileIndex};
+use trtfarm_core::{Digest, record};
 
-use crate::download::Staged;
-use crate::upload::LocalFile;
+use crate::blocking;
+use crate::split::LocalFile;
+
+/// A file, and an offset in it.
+type Place = (Arc<Path>, u64);
 
 /// Nothing here is trusted or needed. Each chunk is checked as it is read, and one that cannot be
 /// read or kept is downloaded.
 #[derive(Default)]
 pub struct Reuse {
     cache: Option<PathBuf>,
-    /// Each chunk's file and offset.
-    seeds: HashMap<Digest, (PathBuf, u64)>,
+    places: Mutex<HashMap<Digest, Vec<Place>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Listing {
+    /// Where the first chunk starts.
+    offset: u64,
+    chunks: Vec<Blob>,
+}
+
+fn listing_of(entry: &Path) -> PathBuf {
+    entry.with_extension("json")
+}
+
+fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
 }
 
 impl Reuse {
     pub async fn new(cache: Option<PathBuf>, files: &[PathBuf]) -> Self {
-        let mut seeds = HashMap::new();
-        for path in files.iter().filter(|path| path.is_file()) {
-            let chunks = LocalFile::read(path).await.map(|file| file.index.chunks);
-            let mut offset = 0;
-            for chunk in chunks.unwrap_or_default() {
-                seeds.insert(chunk.sha256, (path.clone(), offset));
-                offset += chunk.size;
+        let (reuse, mut linked) = (Self { cache, ..Self::default() }, HashSet::new());
+        for entry in reuse.entries() {
+            let text = fs::read(listing_of(&entry)).unwrap_or_default();
+            if let Ok(listing) = serde_json::from_slice(&text) {
+                reuse.learn(&entry, &listing);
+                linked.extend(stamp(&entry));
             }
         }
-        Self { cache, seeds }
-    }
-
-    pub(crate) fn find(&self, chunk: Blob) -> Option<Vec<u8>> {
-        let read = |path: &Path, offset| {
-            let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
-            file.seek(SeekFrom::Start(offset)).ok()?;
-            file.take(chunk.size).read_to_end(&mut bytes).ok()?;
-            (Blob::of(&bytes) == chunk).then_some(bytes)
-        };
-        let cached = self.cached(chunk).and_then(|path| {
-            let bytes = read(&path, 0)?;
-            let _ = File::options()
-                .write(true)
-                .open(path)
-                .and_then(|it| it.set_modified(SystemTime::now()));
-            Some(bytes)
-        });
-        cached.or_else(|| {
-            self.seeds.get(&chunk.sha256).and_then(|(path, offset)| read(path, *offset))
-        })
-    }
-
-    /// This is also what lets a download that was cut short resume.
-    pub(crate) fn keep(&self, chunk: Blob, bytes: &[u8]) {
-        if let Some(Ok(mut file)) = self.cached(chunk).map(|path| Staged::beside(&path)) {
-            let _ = file.append(bytes).and_then(|()| file.commit_unsynced());
-        }
-    }
-
-    fn cached(&self, chunk: Blob) -> Option<PathBuf> {
-        Some(self.cache.as_ref()?.join(chunk.sha256.to_string()))
-    }
-
-    /// Deletes the chunks used least recently, until the cache holds at most `bytes`.
-    pub fn trim(&self, bytes: u64) {
-        let entries = self.cache.iter().flat_map(fs::read_dir).flatten().flatten();
-        let describe = |entry: fs::DirEntry| {
-            let metadata = entry.metadata().ok()?;
-            Some((metadata.modified().ok()?, metadata.len(), entry.path()))
-        };
-        let (mut files, mut total) = (Vec::from_iter(entries.filter_map(describe)), 0);
-        files.sort_by(|a, b| b.cmp(a));
-        for (_, size, path) in files {
-            total += size;
-            if total > bytes {
-                let _ = fs::remove_file(path);
+        let is_news = |path: &&PathBuf| stamp(path).is_some_and(|it| !linked.contains(&it));
+        for path in files.iter().filter(|path| path.is_file()).filter(is_news) {
+            if let Ok(file) = LocalFile::read(path).await {
+                reuse.learn(path, &Listing { offset: 0, chunks: file.index.chunks });
             }
         }
+        reuse
+    }
+
+    fn entries(&self) -> Vec<PathBuf> {
+        let all = self.cache.iter().flat_map(fs::read_dir).flatten().flatten();
+        all.map(|entry| entry.path()).filter(|path| path.extension().is_none()).collect()
+    }
+
+    fn places(&self) -> MutexGuard<'_, HashMap<Digest, Vec<Place>>> {
+        self.places.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn learn(&self, path: &Path, listing: &Listing) {
+        let (path, mut places, mut offset) = (Arc::from(path), self.places(), listing.offset);
+        for chunk in &listing.chunks {
+            let known = places.entry(chunk.sha256).or_default();
+            if known.last().is_none_or(|(last, _)| *last != path) {
+                known.push((Arc::clone(&path), offset));
+            }
+            offset = offset.saturating_add(chunk.size);
+        }
+    }
+
+    pub(crate) async fn find(&self, chunk: Blob) -> Option<Bytes> {
+        let places = self.places().get(&chunk.sha256)?.clone();
+        let read = move |(path, offset): &Place| {
+            let mut file = File::open(path).ok()?;
+            file.metadata().ok().filter(|it| it.len().saturating_sub(*offset) >= chunk.size)?;
+            let mut bytes = vec![0; chunk.size as usize];
+            file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_exact(&mut bytes)).ok()?;
+            (Blob::of(&bytes) == chunk).then_some(bytes.into())
+        };
+        blocking(move || Ok(places.iter().find_map(read))).await.ok()?
+    }
+
+    /// Makes an entry of the file that is about to be added to `staged`, which is also what lets a
+    /// download that was cut short resume. If that cannot be a link, returns a file to copy it into.
+    pub(crate) fn keep(&self, index: &FileIndex, staged: &Path) -> Option<File> {
+        let (cache, own) =
+            (self.cache.as_ref()?, Digest::of(staged.as_os_str().as_encoded_bytes()));
+        let entry = cache.join(format!("{}-{}", index.file.sha256, own.short()));
+        fs::create_dir_all(cache).ok()?;
+        let (offset, copy) = match fs::hard_link(staged, &entry) {
+            Ok(()) => (stamp(staged)?.1, None),
+            Err(_) => (0, Some(File::create(&entry).ok()?)),
+        };
+        let listing = Listing { offset, chunks: index.chunks.clone() };
+        fs::write(listing_of(&entry), record::encode(&listing)).ok()?;
+        self.learn(&entry, &listing);
+        copy
+    }
+
+    /// Keeps the newest entries that fit in `bytes`, and of each file only one.
+    pub fn trim(&self, mut bytes: u64) {
+        let (mut entries, mut seen) = (self.entries(), HashSet::new());
+        entries.sort_by_cached_key(|entry| std::cmp::Reverse(stamp(&listing_of(entry))));
+        for entry in entries {
+            let name = entry.file_name().unwrap_or_default().to_string_lossy();
+            let is_first = seen.insert(name.split('-').next().map(str::to_owned));
+            match stamp(&entry).and_then(|(_, size)| bytes.checked_sub(size.max(1))) {
+                Some(left) if is_first => bytes = left,
+                _ => drop((fs::remove_file(listing_of(&entry)), fs::remove_file(&entry))),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    /// Keeps a file of these chunks, of which the first `written` arrive after a header.
+    fn fetch(cache: &Path, to: &Path, chunks: &[&str], written: usize) {
+        let (file, blobs) =
+            (Blob::of(chunks.concat().as_bytes()), chunks.iter().map(|it| Blob::of(it.as_bytes())));
+        let index = FileIndex { format: Default::default(), file, chunks: blobs.collect() };
+        let mut staged = File::create(to).unwrap();
+        staged.write_all(b"header").unwrap();
+        let copy = Reuse { cache: Some(cache.into()), ..Reuse::default() }.keep(&index, to);
+        for mut file in [staged].into_iter().chain(copy) {
+            file.write_all(chunks[..written].concat().as_bytes()).unwrap();
+        }
+    }
+
+    async fn has(cache: &Path, chunk: &str) -> bool {
+        Reuse::new(Some(cache.into()), &[]).await.find(Blob::of(chunk.as_bytes())).await.is_some()
+    }
+
+    #[tokio::test]
+    async fn what_arrived_outlasts_its_file_on_the_same_file_system_or_another() {
+        let elsewhere = Path::new("/dev/shm").is_dir().then(|| tempfile::tempdir_in("/dev/shm"));
+        for folder in [tempfile::tempdir()].into_iter().chain(elsewhere) {
+            let (cache, folder) = (tempfile::tempdir().unwrap(), folder.unwrap());
+            fetch(cache.path(), &folder.path().join("plan"), &["one", "two", "three"], 2);
+            drop(folder);
+            assert!(has(cache.path(), "two").await && !has(cache.path(), "three").await);
+        }
+    }
+
+    #[tokio::test]
+    async fn an_edited_file_gives_nothing_and_one_too_large_pushes_out_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let (cache, path) = (folder.path().join("cache"), |name| folder.path().join(name));
+        fetch(&cache, &path("a"), &["small"], 1);
+        fetch(&cache, &path("b"), &["far too large for it"], 1);
+        Reuse::new(Some(cache.clone()), &[]).await.trim(20);
+        assert!(has(&cache, "small").await && !has(&cache, "far too large for it").await);
+        fs::write(path("a"), "headerSMALL").unwrap();
+        assert!(!has(&cache, "small").await);
     }
 }

@@ -18,6 +18,11 @@ const MAX_ANSWER: usize = 64 << 20;
 #[async_trait]
 pub trait Transport: Send + Sync {
     async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>>;
+
+    /// Whether its bytes cross a network.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 /// A coordinator at a URL, which may have a path of its own behind a reverse proxy.
@@ -42,6 +47,8 @@ impl Http {
         let mut client = reqwest::Client::builder()
             .user_agent(USER_AGENT)
             .redirect(reqwest::redirect::Policy::none())
+            // A transfer leaves many connections, each with a buffer.
+            .pool_idle_timeout(Duration::from_secs(10))
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(Duration::from_secs(MAX_WAIT_SECONDS + 70));
         if url.scheme() == "http" {
@@ -65,6 +72,10 @@ impl Http {
 
 #[async_trait]
 impl Transport for Http {
+    fn is_remote(&self) -> bool {
+        true
+    }
+
     async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
         let (head, body) = request.into_parts();
         let exchange = async {

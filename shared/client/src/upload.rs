@@ -3,54 +3,18 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use fastcdc::v2020::StreamCDC;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use http::Method;
 use trtfarm_core::api::Upload;
-use trtfarm_core::digest::Hasher;
-use trtfarm_core::file::{Blob, CHUNK_SIZES, FileIndex, check_size};
+use trtfarm_core::file::Blob;
 use trtfarm_core::name::Namespace;
-use trtfarm_core::record::Format;
 use trtfarm_core::{Context, Digest, Result};
 
-use crate::{Body, Client, OnBytes, PARALLEL};
-
-/// A file on this host, split and hashed.
-pub struct LocalFile {
-    pub path: PathBuf,
-    pub index: FileIndex,
-}
-
-/// Runs file work off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("a file operation was interrupted")?
-}
-
-impl LocalFile {
-    pub async fn read(path: &Path) -> Result<Self> {
-        let path = path.to_owned();
-        blocking(move || Ok(Self { index: split(&path)?, path })).await
-    }
-}
-
-fn split(path: &Path) -> Result<FileIndex> {
-    let step = format!("could not read {}", path.display());
-    let file = File::open(path).context(&step)?;
-    check_size(file.metadata().context(&step)?.len())?;
-    let (smallest, average, largest) = CHUNK_SIZES;
-    let (mut whole, mut chunks) = (Hasher::default(), Vec::new());
-    for chunk in StreamCDC::new(file, smallest as usize, average as usize, largest as usize) {
-        let data = chunk.context(&step)?.data;
-        whole.update(&data);
-        chunks.push(Blob::of(&data));
-    }
-    let file = Blob { sha256: whole.finish(), size: chunks.iter().map(|chunk| chunk.size).sum() };
-    Ok(FileIndex { format: Format::default(), file, chunks })
-}
+use crate::split::LocalFile;
+use crate::window::in_window;
+use crate::{Body, Client, OnBytes, blocking};
 
 fn read_range(path: &Path, offset: u64, size: u64) -> Result<Vec<u8>> {
     let read = || {
@@ -89,11 +53,7 @@ impl Client {
             }
             let send =
                 |(offset, chunk)| self.send_chunk(namespace, &file.path, offset, chunk, on_bytes);
-            futures::stream::iter(wanted)
-                .map(send)
-                .buffer_unordered(PARALLEL)
-                .try_collect::<()>()
-                .await?;
+            in_window(wanted.into_iter().map(send)).try_collect::<()>().await?;
         }
     }
 

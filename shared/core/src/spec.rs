@@ -57,6 +57,13 @@ pub struct Spec {
     pub recipe: Option<String>,
 }
 
+impl Source {
+    /// Whether it is the model or its weights. A local build stores those while TensorRT works.
+    pub fn is_bulk(&self) -> bool {
+        matches!(self.role, Role::Model | Role::Weights)
+    }
+}
+
 impl Spec {
     pub fn sources(&self, role: Role) -> impl Iterator<Item = &Source> {
         self.sources.iter().filter(move |source| source.role == role)

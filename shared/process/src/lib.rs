@@ -4,6 +4,7 @@
 //! from the parent. When that pipe closes, for any reason up to the parent being killed, the keeper
 //! ends the child and everything that the child started.
 
+pub mod heap;
 pub mod keeper;
 mod launch;
 mod lock;

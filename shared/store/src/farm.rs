@@ -1,5 +1,6 @@
 //! Records that belong to the whole farm: its identity, keys, tokens and targets.
 
+use futures::{StreamExt, TryStreamExt};
 use trtfarm_core::fleet::Offer;
 use trtfarm_core::id::Serial;
 use trtfarm_core::name::Namespace;
@@ -10,6 +11,7 @@ use trtfarm_core::token::{Revocation, TokenRecord};
 use trtfarm_core::{Code, Digest, Problem, Result, Timestamp};
 
 use crate::Store;
+use crate::objects::PARALLEL;
 
 impl Store {
     /// The farm's id, which is `new` if the store is empty.
@@ -113,17 +115,19 @@ impl Store {
 
     /// Every offer ever made, newest first.
     pub async fn offers(&self) -> Result<Vec<Offer>> {
-        let mut offers = Vec::new();
-        for name in self.objects.names::<String>("targets").await? {
+        let read = |name: String| async move {
             if let Some(known) = self.offers.get(&name) {
-                offers.push(known);
-            } else if let Some(OfferRecord { offer, first_seen, .. }) =
-                self.objects.read(&format!("targets/{name}.json")).await?
-            {
-                self.offers.insert(name, (offer.clone(), first_seen));
-                offers.push((offer, first_seen));
+                return Ok(Some(known));
             }
-        }
+            let record: Option<OfferRecord> =
+                self.objects.read(&format!("targets/{name}.json")).await?;
+            Ok(record
+                .map(|it| (it.offer, it.first_seen))
+                .inspect(|it| self.offers.insert(name, it.clone())))
+        };
+        let names = futures::stream::iter(self.objects.names("targets").await?);
+        let found: Result<Vec<_>> = names.map(read).buffered(PARALLEL).try_collect().await;
+        let mut offers: Vec<_> = found?.into_iter().flatten().collect();
         offers.sort_by_key(|(_, first_seen)| std::cmp::Reverse(*first_seen));
         Ok(offers.into_iter().map(|(offer, _)| offer).collect())
     }

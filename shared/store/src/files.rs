@@ -14,6 +14,18 @@ use trtfarm_core::{Digest, Problem, Result};
 use crate::Store;
 use crate::objects::{PARALLEL, damaged, lost};
 
+/// How far ahead a file is read. With several at once, each new one gets a smaller share.
+const CHUNKS_AHEAD: usize = 32;
+
+#[derive(Clone)]
+pub(crate) struct ByChunks;
+
+impl<K> quick_cache::Weighter<K, Arc<FileIndex>> for ByChunks {
+    fn weight(&self, _: &K, index: &Arc<FileIndex>) -> u64 {
+        index.chunks.len() as u64 + 256
+    }
+}
+
 pub(crate) fn chunk_path(namespace: &Namespace, digest: Digest) -> String {
     let name = digest.to_string();
     format!("ns/{namespace}/chunks/{}/{name}", &name[..2])
@@ -44,7 +56,7 @@ impl Store {
         let if_missing = |digest| async move {
             Ok((!self.objects.exists(&chunk_path(namespace, digest)).await?).then_some(digest))
         };
-        let checks = futures::stream::iter(distinct).map(if_missing).buffered(4 * PARALLEL);
+        let checks = futures::stream::iter(distinct).map(if_missing).buffered(2 * PARALLEL);
         checks.try_filter_map(|digest| async move { Ok(digest) }).try_collect().await
     }
 
@@ -72,18 +84,31 @@ impl Store {
         let mut hasher = Hasher::default();
         let mut sizes = index.chunks.iter().map(|chunk| chunk.size);
         let mut sizes_agree = true;
-        let mut chunks = std::pin::pin!(self.read_file(namespace, index));
+        // The file's digest vouches for its chunks, so they are not hashed twice.
+        let mut chunks = std::pin::pin!(self.chunks_of(namespace, index, false));
         while let Some(bytes) = chunks.try_next().await? {
             sizes_agree &= sizes.next() == Some(bytes.len() as u64);
             hasher.update(&bytes);
         }
         if !sizes_agree || hasher.finish() != index.file.sha256 {
+            // The fault may be the store's.
+            self.read_file(namespace, index).try_for_each(async |_| Ok(())).await?;
             return Err(Problem::input(format!(
                 "those chunks do not make file {}",
                 index.file.sha256
             ))
             .hint("List the file's chunks in order, with their true sizes."));
         }
+        self.publish_file(namespace, index, now).await
+    }
+
+    /// The same, on the uploader's word.
+    pub async fn publish_file(
+        &self,
+        namespace: &Namespace,
+        index: &FileIndex,
+        now: &Serial,
+    ) -> Result<()> {
         self.objects.create(&index_path(namespace, index.file.sha256), index).await?;
         self.objects.delete(&upload_path(namespace, index, now)).await
     }
@@ -109,26 +134,46 @@ impl Store {
 
     /// A chunk's bytes, checked against its digest.
     pub async fn chunk(&self, namespace: &Namespace, digest: Digest) -> Result<Bytes> {
-        let path = chunk_path(namespace, digest);
-        let bytes = self.objects.bytes(&path).await?.ok_or_else(|| lost(&path))?;
+        let bytes = self.unchecked_chunk(namespace, digest).await?;
         if Digest::of(&bytes) != digest {
-            return Err(damaged(path));
+            return Err(damaged(chunk_path(namespace, digest)));
         }
         Ok(bytes)
     }
 
-    /// A file's chunks in order, a few at a time.
+    pub async fn unchecked_chunk(&self, namespace: &Namespace, digest: Digest) -> Result<Bytes> {
+        let path = chunk_path(namespace, digest);
+        self.objects.bytes(&path).await?.ok_or_else(|| lost(&path))
+    }
+
+    /// A file's chunks in order, each checked.
     pub fn read_file(
         self: &Arc<Self>,
         namespace: &Namespace,
         index: &FileIndex,
     ) -> impl Stream<Item = Result<Bytes>> + use<> {
-        let (store, namespace) = (Arc::clone(self), namespace.clone());
+        self.chunks_of(namespace, index, true)
+    }
+
+    fn chunks_of(
+        self: &Arc<Self>,
+        namespace: &Namespace,
+        index: &FileIndex,
+        checks: bool,
+    ) -> impl Stream<Item = Result<Bytes>> + use<> {
+        let (store, namespace, reader) =
+            (Arc::clone(self), namespace.clone(), Arc::clone(&self.readers));
+        let ahead = (CHUNKS_AHEAD / (Arc::strong_count(&reader) - 1)).max(2);
         let read = move |digest| {
-            let (store, namespace) = (Arc::clone(&store), namespace.clone());
-            async move { store.chunk(&namespace, digest).await }
+            let (store, namespace, _counted) = (Arc::clone(&store), namespace.clone(), &reader);
+            async move {
+                match checks {
+                    true => store.chunk(&namespace, digest).await,
+                    false => store.unchecked_chunk(&namespace, digest).await,
+                }
+            }
         };
         let digests: Vec<Digest> = index.chunks.iter().map(|chunk| chunk.sha256).collect();
-        futures::stream::iter(digests).map(read).buffered(PARALLEL)
+        futures::stream::iter(digests).map(read).buffered(ahead)
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
 use trtfarm_core::check::run_key;
 use trtfarm_core::id::{JobId, Serial};
 use trtfarm_core::name::{ModelName, Name, Namespace, Tag};
@@ -12,16 +14,27 @@ use trtfarm_core::{Digest, Result};
 use crate::objects::{lost, numbered};
 use crate::{Store, checksum};
 
+/// Folders of about nine hours, half a minute and a second. None has many entries, however busy or
+/// old the farm, so the newest jobs are found with a few short listings.
+fn spans(serial: &Serial) -> String {
+    let text = serial.as_str();
+    [&text[..4], &text[4..6], &text[6..7]].join("/")
+}
+
 pub(crate) fn job_folder(JobId { namespace, serial }: &JobId) -> String {
-    format!("ns/{namespace}/jobs/{}/{serial}", serial.period())
+    format!("ns/{namespace}/jobs/{}/{serial}", spans(serial))
 }
 
 fn request_folder(namespace: &Namespace, id: &Serial) -> String {
     format!("ns/{namespace}/requests/{}/{id}", id.period())
 }
 
-fn pending_path(request: &Request) -> String {
-    format!("{}/{}", crate::tags::pending_folder(&request.name, &request.tag), request.id)
+/// Only a release that waits for some job has one.
+fn pending_path(request: &Request) -> Option<String> {
+    (request.effect == Effect::Release && request.builds.iter().any(|build| build.hit.is_none()))
+        .then(|| {
+            format!("{}/{}", crate::tags::pending_folder(&request.name, &request.tag), request.id)
+        })
 }
 
 fn runs_folder(namespace: &Namespace, key: Digest) -> String {
@@ -54,7 +67,9 @@ impl Store {
 
     /// Makes a job findable by its id.
     pub async fn add_job(&self, job: &JobRecord) -> Result<()> {
-        self.objects.create(&format!("{}/job.json", job_folder(&job.id)), job).await.map(drop)
+        self.objects.create(&format!("{}/job.json", job_folder(&job.id)), job).await?;
+        self.jobs.insert(job.id.clone(), Arc::new(job.clone()));
+        Ok(())
     }
 
     pub async fn job(&self, id: &JobId) -> Result<Option<Arc<JobRecord>>> {
@@ -81,24 +96,37 @@ impl Store {
         before: Option<&JobId>,
         limit: usize,
     ) -> Result<Vec<JobId>> {
-        let mut all = Vec::new();
-        for namespace in namespaces {
-            let (folder, enough) = (format!("ns/{namespace}/jobs"), all.len() + limit);
-            let mut periods: Vec<String> = self.objects.names(&folder).await?;
-            periods.retain(|period| before.is_none_or(|id| period.as_str() <= id.serial.period()));
-            while all.len() < enough
-                && let Some(period) = periods.pop()
-            {
-                let serials = self.objects.names(&format!("{folder}/{period}")).await?;
-                let ids = serials
-                    .into_iter()
-                    .map(|serial| JobId { serial, namespace: namespace.clone() });
-                all.extend(ids.filter(|id| before.is_none_or(|before| id < before)));
+        let newest = async |namespace: &Namespace| {
+            let root = format!("ns/{namespace}/jobs");
+            let last = before.map(|id| format!("{root}/{}/{}", spans(&id.serial), id.serial));
+            let list = |folder: String| self.newest_first(folder, last.as_deref());
+            let mut paths = futures::stream::iter([Ok(root)]).boxed();
+            for at_once in [1, 2, 8, 8] {
+                let listings = paths.map_ok(list).try_buffered(at_once);
+                paths = listings.map_ok(futures::stream::iter).try_flatten().boxed();
             }
-        }
+            let id = |path: String| {
+                let serial = path.rsplit('/').next().and_then(|it| it.parse().ok());
+                let id = serial.map(|serial| JobId { serial, namespace: namespace.clone() });
+                std::future::ready(Ok(id.filter(|id| before.is_none_or(|before| id < before))))
+            };
+            paths.try_filter_map(id).take(limit).try_collect::<Vec<_>>().await
+        };
+        let mut all = try_join_all(namespaces.iter().map(newest)).await?.concat();
         all.sort_by(|a, b| b.cmp(a));
         all.truncate(limit);
         Ok(all)
+    }
+
+    /// The paths in `folder` that do not sort after `last`, backwards.
+    async fn newest_first(
+        &self,
+        folder: String,
+        last: Option<&str>,
+    ) -> Result<Vec<Result<String>>> {
+        let names: Vec<String> = self.objects.names(&folder).await?;
+        let paths = names.into_iter().rev().map(|name| format!("{folder}/{name}"));
+        Ok(paths.filter(|path| last.is_none_or(|last| path.as_str() <= last)).map(Ok).collect())
     }
 
     /// Ends a job, and returns the outcome that stands: the first one written.
@@ -122,26 +150,22 @@ impl Store {
         Ok(bytes.map(|bytes| bytes.slice_ref(checksum::unseal_log(&bytes).0)))
     }
 
-    /// Stores a request, and marks it as waiting for each of its jobs that is not a cache hit.
-    pub async fn open_request(&self, request: &Request) -> Result<()> {
+    pub async fn add_request(&self, request: &Request) -> Result<()> {
         let folder = request_folder(&request.name.namespace, &request.id);
-        self.objects.create(&format!("{folder}/request.json"), request).await?;
-        for build in request.builds.iter().filter(|build| build.hit.is_none()) {
-            self.objects.mark(&format!("open/{}/{}", build.job, request.id)).await?;
-        }
+        self.objects.create(&format!("{folder}/request.json"), request).await.map(drop)
+    }
+
+    /// Marks a stored request as waiting for each of its jobs that is not a cache hit.
+    pub async fn open_request(&self, request: &Request) -> Result<()> {
+        let Request { name, tag, id, .. } = request;
+        let awaited = request.builds.iter().filter(|build| build.hit.is_none());
+        let mut marks: Vec<_> = awaited.map(|build| format!("open/{}/{id}", build.job)).collect();
         // A search's trials are no attempt at a release, and those of a project with budgets are.
         if request.effect != Effect::Trial || request.order.is_some() {
-            let Request { name, tag, id, .. } = request;
-            self.objects
-                .mark(&format!("ns/{}/asked/{tag}/{}/{id}", name.namespace, name.model))
-                .await?;
+            marks.push(format!("ns/{}/asked/{tag}/{}/{id}", name.namespace, name.model));
         }
-        if request.effect == Effect::Release
-            && request.builds.iter().any(|build| build.hit.is_none())
-        {
-            self.objects.mark(&pending_path(request)).await?;
-        }
-        Ok(())
+        marks.extend(pending_path(request));
+        try_join_all(marks.iter().map(|path| self.objects.mark(path))).await.map(drop)
     }
 
     pub async fn request(&self, namespace: &Namespace, id: &Serial) -> Result<Request> {
@@ -176,12 +200,13 @@ impl Store {
 
     pub async fn end_request(&self, request: &Request, outcome: &RequestOutcome) -> Result<()> {
         let folder = request_folder(&request.name.namespace, &request.id);
-        self.objects.create(&format!("{folder}/outcome.json"), outcome).await?;
-        self.stop_pending(request).await
+        let path = format!("{folder}/outcome.json");
+        tokio::try_join!(self.objects.create(&path, outcome), self.stop_pending(request)).map(drop)
     }
 
     pub async fn stop_pending(&self, request: &Request) -> Result<()> {
-        self.objects.delete(&pending_path(request)).await
+        let Some(path) = pending_path(request) else { return Ok(()) };
+        self.objects.delete(&path).await
     }
 
     /// The jobs that some request is waiting for.
@@ -195,5 +220,33 @@ impl Store {
 
     pub async fn stop_waiting(&self, job: &JobId, request: &Serial) -> Result<()> {
         self.objects.delete(&format!("open/{job}/{request}")).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use object_store::memory::InMemory;
+    use trtfarm_core::Timestamp;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn pages_of_recent_jobs_cross_every_span_and_namespace_in_order() {
+        let (store, mut all) = (Store::new(Arc::new(InMemory::new())), Vec::new());
+        let namespaces: [Namespace; 2] = ["a", "b"].map(|it| it.parse().unwrap());
+        let mut millis = 1_700_000_000_000;
+        for (number, gap) in
+            [1, 1, 700, 40_000, 1, 50_000_000].into_iter().cycle().take(100).enumerate()
+        {
+            millis += gap;
+            let serial = Serial::new(Timestamp::from_millis(millis), 7);
+            all.insert(0, JobId { serial, namespace: namespaces[number / 4 % 2].clone() });
+            store.put_log(&all[0], String::new()).await.unwrap();
+        }
+        let mut before = None;
+        for expected in all.chunks(7).chain([&[][..]]) {
+            assert_eq!(store.recent_jobs(&namespaces, before, 7).await.unwrap(), expected);
+            before = expected.last();
+        }
     }
 }

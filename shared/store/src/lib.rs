@@ -34,7 +34,9 @@ use crate::objects::Objects;
 /// A farm's store. Its caches hold only what is written once.
 pub struct Store {
     objects: Objects,
-    files: Cache<(Namespace, Digest), Arc<FileIndex>>,
+    files: Cache<(Namespace, Digest), Arc<FileIndex>, files::ByChunks>,
+    /// Each file that is being read holds a copy of this.
+    readers: Arc<()>,
     jobs: Cache<JobId, Arc<JobRecord>>,
     offers: Cache<String, (Offer, Timestamp)>,
     /// What each device last said, so that saying it again costs the store nothing.
@@ -45,7 +47,8 @@ impl Store {
     pub fn new(objects: Arc<dyn ObjectStore>) -> Self {
         Self {
             objects: Objects::new(objects),
-            files: Cache::new(256),
+            files: Cache::with_weighter(256, 1 << 21, files::ByChunks),
+            readers: Arc::default(),
             jobs: Cache::new(4096),
             offers: Cache::new(4096),
             devices: Cache::new(65_536),

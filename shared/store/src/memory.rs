@@ -42,16 +42,6 @@ impl Store {
         self.objects.read(&format!("{}/search.json", job_folder(job))).await
     }
 
-    pub async fn note_graph(
-        &self,
-        namespace: &Namespace,
-        graph: Digest,
-        target: &TargetId,
-        manifest: Digest,
-    ) -> Result<()> {
-        self.objects.mark(&format!("ns/{namespace}/graphs/{graph}/{target}/{manifest}")).await
-    }
-
     /// Some of the manifests that were built from `graph`: at most `each` for each target.
     pub async fn manifests_of_graph(
         &self,

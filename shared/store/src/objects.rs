@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use quick_cache::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use trtfarm_core::problem::causes;
@@ -15,11 +16,15 @@ use trtfarm_core::{Code, Problem, Result, Timestamp, record};
 use crate::checksum;
 
 /// How many requests one operation has in flight.
-pub const PARALLEL: usize = 8;
+pub const PARALLEL: usize = 32;
 
 const REPAIR: &str = "Restore it from a backup, or run `trtfarm fsck --repair` and build again.";
 
-pub struct Objects(Arc<dyn ObjectStore>);
+pub struct Objects {
+    store: Arc<dyn ObjectStore>,
+    /// The highest number last seen in some folders. It is only a guess.
+    newest: Cache<String, u64>,
+}
 
 fn failed(action: &str, path: &Path, error: &Error) -> Problem {
     Problem::new(
@@ -48,13 +53,13 @@ pub struct Entry {
 
 impl Objects {
     pub fn new(store: Arc<dyn ObjectStore>) -> Self {
-        Self(store)
+        Self { store, newest: Cache::new(16_384) }
     }
 
     /// Writes unless the object exists, and says whether it did.
     pub async fn create_bytes(&self, path: &str, bytes: Bytes) -> Result<bool> {
         let path = Path::from(path);
-        match self.0.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
+        match self.store.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
             Ok(_) => Ok(true),
             Err(Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(failed("write", &path, &error)),
@@ -84,7 +89,7 @@ impl Objects {
 
     pub async fn bytes(&self, path: &str) -> Result<Option<Bytes>> {
         let path = Path::from(path);
-        match async { self.0.get(&path).await?.bytes().await }.await {
+        match async { self.store.get(&path).await?.bytes().await }.await {
             Ok(bytes) => Ok(Some(bytes)),
             Err(Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(failed("read", &path, &error)),
@@ -92,10 +97,7 @@ impl Objects {
     }
 
     pub async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        let Some(bytes) = self.bytes(path).await? else { return Ok(None) };
-        let (object, holds) = checksum::unseal(&bytes);
-        let record = record::decode(&object, path)?;
-        if holds == Some(false) { Err(damaged(path)) } else { Ok(Some(record)) }
+        self.bytes(path).await?.map(|bytes| decode(path, &bytes)).transpose()
     }
 
     /// Every record directly in `folder`, in the order of their names.
@@ -109,7 +111,7 @@ impl Objects {
 
     pub async fn exists(&self, path: &str) -> Result<bool> {
         let path = Path::from(path);
-        match self.0.head(&path).await {
+        match self.store.head(&path).await {
             Ok(_) => Ok(true),
             Err(Error::NotFound { .. }) => Ok(false),
             Err(error) => Err(failed("look up", &path, &error)),
@@ -118,7 +120,7 @@ impl Objects {
 
     pub async fn delete(&self, path: &str) -> Result<()> {
         let path = Path::from(path);
-        match self.0.delete(&path).await {
+        match self.store.delete(&path).await {
             Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(failed("delete", &path, &error)),
         }
@@ -128,8 +130,11 @@ impl Objects {
     /// parse was not put there by trtfarm, and is passed over.
     pub async fn names<T: FromStr + Ord>(&self, folder: &str) -> Result<Vec<T>> {
         let path = Path::from(folder);
-        let listing =
-            self.0.list_with_delimiter(Some(&path)).await.map_err(|e| failed("list", &path, &e))?;
+        let listing = self
+            .store
+            .list_with_delimiter(Some(&path))
+            .await
+            .map_err(|e| failed("list", &path, &e))?;
         let folders = listing.common_prefixes.iter().filter_map(Path::filename);
         let objects = listing.objects.iter().filter_map(|object| object.location.filename());
         let all = folders.chain(objects.map(|name| name.strip_suffix(".json").unwrap_or(name)));
@@ -150,7 +155,7 @@ impl Objects {
             size: object.size,
             written: Timestamp::from_millis(object.last_modified.timestamp_millis().max(0) as u64),
         };
-        self.0
+        self.store
             .list(Some(&path))
             .map_ok(entry)
             .try_collect()
@@ -158,11 +163,25 @@ impl Objects {
             .map_err(|e| failed("list", &path, &e))
     }
 
-    /// The record with the highest number in `folder`.
+    /// The record with the highest number in `folder`. The likeliest is read while the folder is
+    /// listed, which usually saves a round trip.
     pub async fn newest<T: DeserializeOwned>(&self, folder: &str) -> Result<Option<(u64, T)>> {
-        let Some(number) = self.names::<u64>(folder).await?.pop() else { return Ok(None) };
+        let guess = self.newest.get(folder).unwrap_or(1);
+        let path = numbered(folder, guess);
+        let (numbers, guessed) = tokio::join!(self.names::<u64>(folder), self.bytes(&path));
+        let Some(number) = numbers?.pop() else { return Ok(None) };
+        if let (true, Ok(Some(bytes))) = (number == guess, guessed) {
+            return Ok(Some((number, decode(&path, &bytes)?)));
+        }
+        self.newest.insert(folder.to_owned(), number);
         Ok(self.read(&numbered(folder, number)).await?.map(|record| (number, record)))
     }
+}
+
+fn decode<T: DeserializeOwned>(path: &str, bytes: &[u8]) -> Result<T> {
+    let (object, holds) = checksum::unseal(bytes);
+    let record = record::decode(&object, path)?;
+    if holds == Some(false) { Err(damaged(path)) } else { Ok(record) }
 }
 
 pub fn numbered(folder: &str, number: u64) -> String {

@@ -1,5 +1,6 @@
 //! Manifests, verifications, their signatures, and the way to them from a build key or a plan.
 
+use futures::future::try_join_all;
 use trtfarm_core::name::Namespace;
 use trtfarm_core::record::{self, Format, KeyGeneration, Manifest};
 use trtfarm_core::signing::Signed;
@@ -42,23 +43,41 @@ impl Store {
         Ok(())
     }
 
-    pub(crate) async fn signed(&self, namespace: &Namespace, path: &str) -> Result<Signed> {
-        let bytes = self.objects.bytes(path).await?.ok_or_else(|| lost(path))?;
-        let signatures = self
-            .objects
-            .read_all(&format!("ns/{namespace}/signatures/{}", Digest::of(&bytes)))
-            .await?;
+    /// A record with its signatures. If its `digest` is known, both are read at once.
+    pub(crate) async fn signed(
+        &self,
+        namespace: &Namespace,
+        path: &str,
+        digest: Option<Digest>,
+    ) -> Result<Signed> {
+        let document = async { self.objects.bytes(path).await?.ok_or_else(|| lost(path)) };
+        let of = async |digest| {
+            self.objects.read_all(&format!("ns/{namespace}/signatures/{digest}")).await
+        };
+        let (bytes, signatures) = match digest {
+            Some(digest) => tokio::try_join!(document, of(digest))?,
+            None => {
+                let bytes = document.await?;
+                (bytes.clone(), of(Digest::of(bytes)).await?)
+            }
+        };
         Ok(Signed { document: String::from_utf8_lossy(&bytes).into_owned(), signatures })
     }
 
-    /// Stores a manifest, and notes that its files are outputs.
-    pub async fn put_manifest(&self, manifest: &Manifest, signed: &Signed) -> Result<()> {
-        let (namespace, digest) = (&manifest.namespace, signed.digest());
-        self.put_signed(namespace, &manifest_path(namespace, digest), signed).await?;
-        for file in manifest.product.files() {
-            self.objects.mark(&format!("ns/{namespace}/outputs/{}/{digest}", file.sha256)).await?;
-        }
-        Ok(())
+    pub async fn put_manifest(&self, namespace: &Namespace, signed: &Signed) -> Result<()> {
+        self.put_signed(namespace, &manifest_path(namespace, signed.digest()), signed)
+            .await
+            .map(drop)
+    }
+
+    /// Notes that a stored manifest's files are outputs, and which graph it was built from.
+    pub async fn index_manifest(&self, manifest: &Manifest, digest: Digest) -> Result<()> {
+        let Manifest { namespace, product, target, .. } = manifest;
+        let outputs = product.files().map(|file| format!("outputs/{}", file.sha256));
+        let folders =
+            outputs.chain(product.graph.map(|graph| format!("graphs/{graph}/{}", target.id())));
+        let paths: Vec<_> = folders.map(|it| format!("ns/{namespace}/{it}/{digest}")).collect();
+        try_join_all(paths.iter().map(|path| self.objects.mark(path))).await.map(drop)
     }
 
     pub async fn manifest(&self, namespace: &Namespace, digest: Digest) -> Result<Manifest> {
@@ -80,7 +99,7 @@ impl Store {
     }
 
     pub async fn signed_manifest(&self, namespace: &Namespace, digest: Digest) -> Result<Signed> {
-        self.signed(namespace, &manifest_path(namespace, digest)).await
+        self.signed(namespace, &manifest_path(namespace, digest), Some(digest)).await
     }
 
     /// The manifests that list `file` as a plan or a companion.
@@ -116,11 +135,9 @@ impl Store {
         manifest: Digest,
     ) -> Result<Vec<Signed>> {
         let folder = format!("ns/{namespace}/verifications/{manifest}");
-        let mut all = Vec::new();
-        for digest in self.objects.names::<Digest>(&folder).await? {
-            all.push(self.signed(namespace, &format!("{folder}/{digest}.json")).await?);
-        }
-        Ok(all)
+        let read =
+            async |own| self.signed(namespace, &format!("{folder}/{own}.json"), Some(own)).await;
+        try_join_all(self.objects.names::<Digest>(&folder).await?.into_iter().map(read)).await
     }
 
     /// A key's newest generation and its manifest: the cache hit.

@@ -42,7 +42,7 @@ impl Store {
 
     pub async fn signed_revision(&self, revision: &TagRevision) -> Result<Signed> {
         let path = numbered(&tag_folder(&revision.name, &revision.tag), revision.number);
-        self.signed(&revision.name.namespace, &path).await
+        self.signed(&revision.name.namespace, &path, None).await
     }
 
     /// Adds a revision, unless another took its number first.
@@ -51,8 +51,10 @@ impl Store {
         let mark = |manifest| async move {
             self.objects.mark(&format!("ns/{namespace}/released/{manifest}/{model}/{tag}")).await
         };
-        try_join_all(revision.manifests.values().map(mark)).await?;
-        self.put_signed(namespace, &numbered(&tag_folder(name, tag), revision.number), signed).await
+        let marks = try_join_all(revision.manifests.values().map(mark));
+        tokio::try_join!(marks, self.put_signatures(namespace, signed))?;
+        let path = numbered(&tag_folder(name, tag), revision.number);
+        self.objects.create_bytes(&path, signed.document.clone().into()).await
     }
 
     /// The tags that have pointed at a manifest.

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt};
 use rustix::process::Signal;
 use trtfarm_client::Client;
+use trtfarm_client::split::LocalFile;
 use trtfarm_client::transport::Http;
-use trtfarm_client::upload::LocalFile;
 use trtfarm_core::api::{Build, Retention, Submission, Task, TaskResult};
 use trtfarm_core::job::Status;
 use trtfarm_core::name::{Namespace, Reference, Tag};
@@ -185,10 +185,7 @@ fn the_invariants_hold_through_a_storm_of_faults() {
             client.release(&Reference::Tagged(build.name.clone(), Tag::default())).await?;
         let manifest: Manifest = release.plans[0].manifest.open(&release.keys)?;
         assert_eq!(manifest.product.plan, build.plan.as_ref().unwrap().file);
-        client
-            .download(namespace, manifest.product.plan, &user.path("m.plan"), &|_| {})
-            .await
-            .map(drop)
+        client.download(namespace, manifest.product.plan, &user.path("m.plan")).await
     };
     runtime
         .block_on(futures::stream::iter(&builds).map(check).buffer_unordered(8).try_collect::<()>())

@@ -68,27 +68,21 @@ fn a_download_keeps_to_its_rate_and_resumes_after_a_kill() {
     let (_agent, ci, device) =
         (farm.agent("1.7"), farm.submitter(), farm.admit(User::new(), "fetch"));
     let plan = release(&ci, "mobilenet_v3.onnx");
-    let chunks = || {
-        files_under(&device.path("home/chunks"))
-            .iter()
-            .filter(|it| it.file_name().unwrap().len() == 64)
-            .count()
-    };
-    let is_begun =
-        || files_under(&device.path("live")).iter().any(|it| it.metadata().unwrap().len() > 0);
+    let cached = || files_under(&device.path("home/chunks"));
+    let is_begun = || cached().iter().any(|it| it.metadata().unwrap().len() > 3 << 20);
     device
         .start(&format!("{FETCH} --limit-rate 1MiB"))
-        .until("some has arrived", |_| chunks() >= 3 && is_begun())
+        .until("some has arrived", |_| is_begun())
         .kill();
     assert!(!device.path("live/m.plan").exists());
 
     let started = Instant::now();
     let rest = device.json(&format!("{FETCH} --limit-rate 8MiB --cache-size 0"), 0);
     let downloaded = rest["downloaded_bytes"].as_f64().unwrap();
-    assert!(downloaded <= rest["size"].as_f64().unwrap() - 3.0 * 131_072.0, "{rest}");
+    assert!(downloaded <= rest["size"].as_f64().unwrap() - 2.0 * 1_048_576.0, "{rest}");
     assert!(started.elapsed().as_secs_f64() >= (downloaded / 1_048_576.0 - 1.0) / 8.0);
     assert_eq!(sha256(&device.path("live/m.plan")), plan);
-    assert_eq!((files_under(&device.path("live")).len(), chunks()), (1, 0));
+    assert_eq!((files_under(&device.path("live")).len(), cached().len()), (1, 0));
 }
 
 #[test]

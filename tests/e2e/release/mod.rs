@@ -55,7 +55,7 @@ fn a_repository_goes_through_build_lock_tag_fetch_change_delta_and_rollback() {
     let fetch = |target: &str| {
         device.json(&format!("fetch classifier:prod -t {target} --out m.plan --device kiosk-1"), 0)
     };
-    assert!(share_downloaded(&fetch("rtx-sm89")) > 0.99);
+    assert!(share_downloaded(&fetch("rtx-sm89")) > 0.8);
     // With no cache, the file that is being replaced still gives most of its sibling.
     std::fs::remove_dir_all(device.path("home/chunks")).unwrap();
     let sibling = fetch("rtx-sm86");

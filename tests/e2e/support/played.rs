@@ -38,6 +38,14 @@ pub fn t4() -> Value {
         "tensorrt": "8.6.1.6", "os": "linux", "arch": "x86_64", "cuda": 12})
 }
 
+/// The report of a plan that has been uploaded, and has run.
+pub fn built(plan: &Value) -> Value {
+    let product = json!({"plan": plan, "companions": [], "inputs": [], "outputs": [],
+        "settings": {}, "memory": {}, "build_seconds": 1, "build_memory": {}});
+    let ran = json!({"level": "ran", "settings": {}, "run_memory": {}});
+    json!({"result": "built", "product": product, "measurement": ran})
+}
+
 pub struct Played<'a> {
     farm: &'a Farm,
     pub token: String,
@@ -108,10 +116,7 @@ impl<'a> Played<'a> {
     }
 
     pub fn deliver(&self, ticket: &str, plan: &[u8]) {
-        let product = json!({"plan": upload(self.farm, plan), "companions": [], "inputs": [], "outputs": [],
-            "settings": {}, "memory": {}, "build_seconds": 1, "build_memory": {}});
-        let ran = json!({"level": "ran", "settings": {}, "run_memory": {}});
-        self.report(ticket, &json!({"result": "built", "product": product, "measurement": ran}));
+        self.report(ticket, &built(&upload(self.farm, plan)));
     }
 
     /// Releases a plan whose bytes are `plan`. `number` sets it apart from others.

@@ -213,18 +213,22 @@ impl Minio {
         ]
     }
 
+    /// curl's arguments for a request about one object.
+    pub fn signed(&self, key: &str) -> Vec<String> {
+        let line = format!(
+            "--aws-sigv4 aws:amz:us-east-1:s3 --user {}:{} --header x-amz-content-sha256:UNSIGNED-PAYLOAD {}/farm/{key}",
+            Self::KEY,
+            Self::SECRET,
+            self.url
+        );
+        line.split(' ').map(str::to_owned).collect()
+    }
+
     pub fn put(&self, key: &str, file: &Path) {
-        let (user, url) =
-            (format!("{}:{}", Self::KEY, Self::SECRET), format!("{}/farm/{key}", self.url));
-        let signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &user];
-        let upload = [
-            "--header",
-            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
-            "--upload-file",
-            file.to_str().unwrap(),
-            &url,
-        ];
-        let (status, body) = curl("", &[&signed[..], &upload].concat());
+        let (signed, mut arguments) =
+            (self.signed(key), vec!["--upload-file", file.to_str().unwrap()]);
+        arguments.extend(signed.iter().map(String::as_str));
+        let (status, body) = curl("", &arguments);
         assert_eq!(status, 200, "{}", String::from_utf8_lossy(&body));
     }
 }

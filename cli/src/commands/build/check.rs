@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use trtfarm_client::Client;
-use trtfarm_client::upload::LocalFile;
+use trtfarm_client::split::LocalFile;
 use trtfarm_core::api::Submission;
 use trtfarm_core::check::Check;
 use trtfarm_core::precision::Precision;
@@ -27,6 +27,13 @@ pub struct Checker<'a> {
     pub targets: &'a [Target],
     /// Whether the user has been told that there is no reference.
     pub warned: &'a Cell<bool>,
+}
+
+pub struct Settled {
+    /// Whether every target has its plan, so that the farm needs no file.
+    pub is_hit: bool,
+    /// The check's file.
+    pub cases: Option<Arc<Attached>>,
 }
 
 impl Checker<'_> {
@@ -73,13 +80,9 @@ impl Checker<'_> {
         Ok(Some(graph))
     }
 
-    /// Sets the submission's check, and returns its file, if it has one. The farm is asked about the
-    /// request here, so what it would refuse is refused before anything is uploaded.
-    pub async fn settle(
-        &self,
-        submission: &mut Submission,
-        order: &Order,
-    ) -> Result<Option<Arc<Attached>>> {
+    /// Sets the submission's check. The farm is asked about the request here, so what it would refuse
+    /// is refused before anything is uploaded.
+    pub async fn settle(&self, submission: &mut Submission, order: &Order) -> Result<Settled> {
         let (Verify { require, inputs, .. }, graph) =
             (self.flags, self.aim(submission, order).await?);
         // A reference takes time, and a plan that has matched before needs none.
@@ -90,7 +93,7 @@ impl Checker<'_> {
             submission.check_ahead_of_time.then_some(Check::RAN),
         );
         let Some((graph, mut check)) = graph.zip(best).filter(|_| is_needed) else {
-            return Ok(None);
+            return Ok(Settled { is_hit: missing.is_empty(), cases: None });
         };
 
         self.meter.show("computing reference outputs", "");
@@ -117,9 +120,9 @@ impl Checker<'_> {
             }
             check = Check { inputs: check.inputs, ..Check::RAN };
         }
-        let Some(path) = computed.file else { return Ok(None) };
+        let Some(path) = computed.file else { return Ok(Settled { is_hit: false, cases: None }) };
         let file = Attached::temporary(path).await?;
         submission.check = Some(Check { cases: Some(file.local.index.file), ..check });
-        Ok(Some(file))
+        Ok(Settled { is_hit: false, cases: Some(file) })
     }
 }

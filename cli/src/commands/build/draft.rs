@@ -4,14 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tempfile::TempPath;
-use trtfarm_client::upload::LocalFile;
+use tokio::task::JoinHandle;
+use trtfarm_client::split::LocalFile;
 use trtfarm_core::batch::BatchAxis;
 use trtfarm_core::file::RelativePath;
 use trtfarm_core::options::Dla;
 use trtfarm_core::shape::{self, Extent, Named, Profile, Shape, Tensor};
 use trtfarm_core::spec::{Options, Role, Source, Spec};
 use trtfarm_core::target::Target;
-use trtfarm_core::{Problem, Result};
+use trtfarm_core::{Context as _, Problem, Result};
 
 use super::reference;
 use crate::args::build::{How, MaxBatch, Tuning};
@@ -22,7 +23,8 @@ use crate::source::{self, Graph, Location};
 pub struct Draft {
     /// `None` for a recipe, whose input may be anything.
     graph: Option<Graph>,
-    path: PathBuf,
+    /// The model, being hashed while the targets are found.
+    model: JoinHandle<Result<LocalFile>>,
     options: Options,
     batch: Option<BatchAxis>,
 }
@@ -43,18 +45,27 @@ pub struct Order {
 
 /// A file that goes with a request.
 pub struct Attached {
-    pub local: LocalFile,
+    pub local: Arc<LocalFile>,
     /// Set if it was made for the request.
     _temporary: Option<TempPath>,
 }
 
 impl Attached {
     pub async fn temporary(path: TempPath) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { local: LocalFile::read(&path).await?, _temporary: Some(path) }))
+        Ok(Arc::new(Self {
+            local: Arc::new(LocalFile::read(&path).await?),
+            _temporary: Some(path),
+        }))
     }
 }
 
 impl Order {
+    /// The model and its weights, which no option changes.
+    pub fn bulk(&self) -> impl Iterator<Item = &Arc<LocalFile>> {
+        let all = self.spec.sources.iter().zip(&self.files);
+        all.filter(|(source, _)| source.is_bulk()).map(|(_, file)| &file.local)
+    }
+
     /// The same files with other options. Calibration batches have the shapes that it is tuned for.
     pub async fn with_options(&self, options: Options) -> Result<Self> {
         let mut order = Self { spec: Spec { options, ..self.spec.clone() }, ..self.clone() };
@@ -110,7 +121,8 @@ impl Draft {
                 .get_or_insert_with(|| BatchAxis::of_recipe(&options, name))
                 .set(&options, most);
         }
-        Ok(Self { graph, path, options, batch: batch.filter(|_| how.is_search()) })
+        let model = tokio::spawn(source::known::read(context.home.clone(), path));
+        Ok(Self { graph, model, options, batch: batch.filter(|_| how.is_search()) })
     }
 
     /// Checks the precision against `targets`, and finds and hashes every file.
@@ -120,8 +132,8 @@ impl Draft {
         how: &How,
         targets: &[Target],
     ) -> Result<Order> {
-        let (Self { graph, path, mut options, batch }, tuning) = (self, &how.tuning);
-        let (mut parts, mut weights) = (vec![(Role::Model, None, path)], Vec::new());
+        let (Self { graph, model, mut options, batch }, tuning) = (self, &how.tuning);
+        let (mut parts, mut weights) = (Vec::new(), Vec::new());
         if let Some(graph) = &graph {
             let (own, calibrated) = (
                 graph.model.precision(),
@@ -169,10 +181,14 @@ impl Draft {
         let spec = Spec { sources: Vec::new(), options, recipe: how.recipe.name.clone() };
         let mut order =
             Order { spec, files: Vec::new(), graph: graph.map(Arc::new), weights, batch, samples };
+        let mut files =
+            vec![(Role::Model, None, model.await.context("could not read the model")??)];
         for (role, path, here) in parts {
-            let local = LocalFile::read(&here).await?;
+            files.push((role, path, source::known::read(context.home.clone(), here).await?));
+        }
+        for (role, path, local) in files {
             order.spec.sources.push(Source { role, path, file: local.index.file });
-            order.files.push(Arc::new(Attached { local, _temporary: None }));
+            order.files.push(Arc::new(Attached { local: Arc::new(local), _temporary: None }));
         }
         let order = order.with_options(order.spec.options.clone()).await?;
         order.spec.validate().map(|()| order)

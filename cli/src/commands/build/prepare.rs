@@ -4,7 +4,7 @@ use std::fs::File;
 
 use trtfarm_agent::host::Host;
 use trtfarm_client::Client;
-use trtfarm_client::download::Staged;
+use trtfarm_client::staged::Staged;
 use trtfarm_core::key::spec_digest;
 use trtfarm_core::name::Name;
 use trtfarm_core::precision::Precision;
@@ -136,7 +136,8 @@ pub async fn prepare<'a>(
         let path = context.home.join("locks").join(spec.short());
         locks.push(meter.ticking(trtfarm_process::lock(&path, waiting)).await?);
     }
-    let agent = LocalAgent::join(context, &client, &host, targets.len(), converts).await?;
+    let at_hand = parts().flat_map(|part| part.order.bulk()).cloned().collect();
+    let agent = LocalAgent::join(context, &client, &host, targets.len(), converts, at_hand).await?;
     Ok(Ready { client, models, local: Some((agent, locks)) })
 }
 

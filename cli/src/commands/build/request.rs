@@ -4,13 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use trtfarm_client::Client;
+use trtfarm_client::split::LocalFile;
 use trtfarm_core::api::{Build, Lookup, Prospect, Submission, Variation};
 use trtfarm_core::name::Name;
 use trtfarm_core::spec::Spec;
 use trtfarm_core::target::Target;
 use trtfarm_core::{Code, Result};
 
-use super::check::Checker;
+use super::check::{Checker, Settled};
 use super::draft::{Attached, Order};
 use super::hopeless;
 use super::place::Part;
@@ -73,7 +74,8 @@ impl<'a> Sender<'a> {
         Ok(())
     }
 
-    /// Gives `submission` its check, and uploads all that it names.
+    /// Gives `submission` its check, and uploads all that it names, unless it is a cache hit. A local
+    /// build leaves the bulk to its agent.
     pub async fn stage(
         &self,
         submission: &mut Submission,
@@ -85,10 +87,14 @@ impl<'a> Sender<'a> {
         let meter = context.ui.meter(&self.name.to_string());
         let checker =
             Checker { context, client, meter: &meter, flags, targets, warned: &self.warned };
-        let cases = checker.settle(submission, order).await?;
-        let files = || order.files.iter().chain(&cases).map(|file| &file.local);
+        let Settled { is_hit, cases } = checker.settle(submission, order).await?;
+        let is_left = |file: &&Arc<LocalFile>| {
+            context.is_local() && order.bulk().any(|it| Arc::ptr_eq(it, file))
+        };
+        let files =
+            || order.files.iter().chain(&cases).map(|file| &file.local).filter(|it| !is_left(it));
         let total = files().map(|file| file.index.file.size).sum();
-        for file in files() {
+        for file in files().filter(|_| !is_hit) {
             let count = |bytes| meter.count("storing the model", bytes, Some(total));
             client.upload(&self.name.namespace, file, &count).await?;
         }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use trtfarm_client::download::Staged;
+use trtfarm_client::staged::Staged;
 use trtfarm_core::file::Blob;
 use trtfarm_core::name::Reference;
 use trtfarm_core::target::Target;

@@ -325,6 +325,13 @@ pub struct AgentStatus {
     pub warnings: Vec<String>,
 }
 
+impl AgentStatus {
+    /// For people: those that are online first, and then by name.
+    pub fn sort(agents: &mut [Self]) {
+        agents.sort_by(|a, b| (!a.online, &a.name).cmp(&(!b.online, &b.name)));
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Agents {
     pub agents: Vec<AgentStatus>,

@@ -147,7 +147,7 @@ impl Store {
         (namespace, keys): (&Namespace, &[PublicKey]),
         path: &str,
     ) -> Result<bool> {
-        match self.signed(namespace, path).await.and_then(|signed| signed.open::<T>(keys)) {
+        match self.signed(namespace, path, None).await.and_then(|signed| signed.open::<T>(keys)) {
             Err(problem) if problem.code != Code::Corrupt => Err(problem),
             opened => Ok(opened.is_ok()),
         }

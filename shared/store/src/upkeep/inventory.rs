@@ -63,7 +63,7 @@ impl Place {
                 ["keys", key, _] => Self::Generation(digest(key)?),
                 ["tags", _, _, _] => Self::Revision,
                 ["pins", _, manifest] => Self::Pin(digest(manifest)?),
-                ["jobs", _, serial, name, ..] => Self::Job(serial.parse().ok()?, name.into()),
+                ["jobs", _, _, _, serial, name, ..] => Self::Job(serial.parse().ok()?, name.into()),
                 ["requests", _, serial, name] => Self::Request(serial.parse().ok()?, name.into()),
                 ["asked", _, _, serial] => Self::Request(serial.parse().ok()?, "asked".into()),
                 ["runs", _, _] => Self::Run,

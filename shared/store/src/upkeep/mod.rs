@@ -25,7 +25,7 @@ async fn each<T, U, F: Future<Output = Result<U>>>(
     items: Vec<T>,
     work: impl FnMut(T) -> F,
 ) -> Result<Vec<U>> {
-    futures::stream::iter(items).map(work).buffered(2 * PARALLEL).try_collect().await
+    futures::stream::iter(items).map(work).buffered(PARALLEL).try_collect().await
 }
 
 impl Store {

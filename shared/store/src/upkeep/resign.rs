@@ -29,7 +29,7 @@ impl Store {
         signer: &Signer,
     ) -> Result<u64> {
         let one = |path: String| async move {
-            let signed = self.signed(namespace, &path).await?;
+            let signed = self.signed(namespace, &path, None).await?;
             if signed.open::<T>(old).is_err() {
                 return Ok(0);
             }

@@ -1,0 +1,57 @@
+//! How many chunks to have in flight.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use futures::stream::FuturesOrdered;
+use futures::{Stream, StreamExt};
+
+/// The most is what an agent's memory allows, at up to 1 MiB each.
+const SIZES: (usize, usize) = (8, 24);
+const HORIZON: Duration = Duration::from_secs(1);
+
+/// As many as the link has carried in the last second. That hides a long round trip, and a slow link
+/// holds few connections.
+#[derive(Default)]
+struct Window(VecDeque<Instant>);
+
+impl Window {
+    fn size(&mut self, now: Instant) -> usize {
+        self.0.retain(|done| now - *done < HORIZON);
+        self.0.len().max(SIZES.0)
+    }
+
+    fn count(&mut self, now: Instant) {
+        self.0.truncate(SIZES.1 - 1);
+        self.0.push_front(now);
+    }
+}
+
+/// The results of `work`, in order, with a window's worth of it under way.
+pub fn in_window<F: Future>(work: impl Iterator<Item = F>) -> impl Stream<Item = F::Output> {
+    let state = (work.fuse(), FuturesOrdered::new(), Window::default());
+    futures::stream::unfold(state, |(mut work, mut flying, mut window)| async move {
+        flying.extend(work.by_ref().take(window.size(Instant::now()).saturating_sub(flying.len())));
+        let result = flying.next().await?;
+        window.count(Instant::now());
+        Some((result, (work, flying, window)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_widens_on_a_fast_link_and_narrows_on_a_slow_one() {
+        let (mut window, mut now) = (Window::default(), Instant::now());
+        let sizes = [500, 80, 1, 500].map(|gap| {
+            for _ in 0..50 {
+                now += Duration::from_millis(gap);
+                window.count(now);
+            }
+            window.size(now)
+        });
+        assert_eq!(sizes, [8, 13, 24, 8]);
+    }
+}

@@ -1,0 +1,63 @@
+//! Building MiniLM, beside Polygraphy.
+
+use crate::measure::{MINILM, *};
+use crate::simulated;
+use crate::support::*;
+
+/// MiniLM in FP32 does not build for 7.5.
+pub const CAPABILITIES: [&str; 4] = ["8.0", "8.6", "8.9", "12.0"];
+const DISPATCHES: usize = 500;
+
+pub fn four_targets() -> String {
+    CAPABILITIES.map(|it| format!("-t rtx-sm{}", it.replace('.', ""))).join(" ")
+}
+
+fn polygraphy(user: &User, capability: &str) -> f64 {
+    let mut command = user.program(tool("polygraphy/bin/polygraphy"));
+    command.env("POLYGRAPHY_USE_TENSORRT_RTX", "1").args(["convert", "minilm.onnx"]);
+    command.args(["--convert-to", "trt", "--compute-capabilities", capability]);
+    for (end, batch) in [("min", 1), ("opt", 8), ("max", 8)] {
+        let inputs = ["input_ids", "attention_mask", "token_type_ids"];
+        command.arg(format!("--trt-{end}-shapes"));
+        command.args(inputs.map(|name| format!("{name}:[{batch},128]")));
+    }
+    settle();
+    seconds(command.args(["-o", &format!("{capability}.plan")]))
+}
+
+/// With an empty home, and the interpreter that Polygraphy has.
+fn newcomer() -> User {
+    with_minilm(User::new().with("TRTFARM_PYTHON", tool("polygraphy/bin/python")))
+}
+
+pub fn run() {
+    let (one, four) = (format!("{MINILM} -t rtx-sm86"), format!("{MINILM} {}", four_targets()));
+    let first = |user: &User, arguments: &str| {
+        settle();
+        build(user, &format!("{arguments} --out plans"), false)
+    };
+    let [peer, local, remote, again, copied] = medians(RUNS, |_| {
+        let (peer, local) = (polygraphy(&newcomer(), "8.6"), first(&newcomer(), &one));
+        let farm = Farm::start();
+        let (_agent, ci) = (farm.agent_on(newcomer(), ""), with_minilm(farm.submitter()));
+        let (remote, elsewhere) = (first(&ci, &one), with_minilm(farm.submitter()));
+        settle();
+        [peer, local, remote, build(&ci, &one, true), build(&elsewhere, &one, true)]
+    });
+    let [four_peers, four] = medians(RUNS, |_| {
+        let user = newcomer();
+        [CAPABILITIES.iter().map(|it| polygraphy(&user, it)).sum(), first(&newcomer(), &four)]
+    });
+    let farm = Farm::start();
+    settle();
+    let waits = RUNTIME.block_on(simulated::dispatch_times(&farm.url, &farm.admin, DISPATCHES));
+
+    heading(&["Work", "trtfarm", "Polygraphy", "Ratio", "Goal"]);
+    compare("First local build, command to file", time, local, peer, Some(1.0));
+    compare("The same through a coordinator and an agent", time, remote, peer, Some(1.25));
+    compare("Four compute capabilities, locally", time, four, four_peers, Some(0.5));
+    compare("The same build again, through a coordinator", time, again, peer, Some(0.05));
+    compare("That from a host that has never read the model", time, copied, peer, None);
+    let wait = percentile(waits, 0.99);
+    compare("From submitting to an idle agent's having the job, p99", time, wait, peer, Some(0.03));
+}
