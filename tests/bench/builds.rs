@@ -30,19 +30,31 @@ fn newcomer() -> User {
     with_minilm(User::new().with("TRTFARM_PYTHON", tool("polygraphy/bin/python")))
 }
 
+/// What a build is made of: TensorRT's calls, and passes over the model or the plan.
+fn parts(user: &User) -> [f64; 3] {
+    let script = repository().join("tests/bench/bare.py");
+    [
+        seconds(user.program(tool("polygraphy/bin/python")).arg(script)),
+        seconds(user.program("openssl").args(["dgst", "-sha256", "bare.plan"])),
+        seconds(user.program("dd").args(["if=bare.plan", "of=copy", "bs=1M", "conv=fsync"])),
+    ]
+}
+
 pub fn run() {
     let (one, four) = (format!("{MINILM} -t rtx-sm86"), format!("{MINILM} {}", four_targets()));
     let first = |user: &User, arguments: &str| {
         settle();
         build(user, &format!("{arguments} --out plans"), false)
     };
-    let [peer, local, remote, again, copied] = medians(RUNS, |_| {
+    let [peer, local, remote, again, copied, bare, hash, write] = medians(RUNS, |_| {
         let (peer, local) = (polygraphy(&newcomer(), "8.6"), first(&newcomer(), &one));
         let farm = Farm::start();
         let (_agent, ci) = (farm.agent_on(newcomer(), ""), with_minilm(farm.submitter()));
         let (remote, elsewhere) = (first(&ci, &one), with_minilm(farm.submitter()));
         settle();
-        [peer, local, remote, build(&ci, &one, true), build(&elsewhere, &one, true)]
+        let (again, copied) = (build(&ci, &one, true), build(&elsewhere, &one, true));
+        let [bare, hash, write] = parts(&newcomer());
+        [peer, local, remote, again, copied, bare, hash, write]
     });
     let [four_peers, four] = medians(RUNS, |_| {
         let user = newcomer();
@@ -60,4 +72,8 @@ pub fn run() {
     compare("That from a host that has never read the model", time, copied, peer, None);
     let wait = percentile(waits, 0.99);
     compare("From submitting to an idle agent's having the job, p99", time, wait, peer, Some(0.03));
+    heading(&["Alone", "Time"]);
+    row("TensorRT's own calls, in a script", &[time(bare)]);
+    row("One pass of SHA-256 over the plan", &[time(hash)]);
+    row("Writing the plan, and syncing it", &[time(write)]);
 }

@@ -39,7 +39,7 @@ pub fn run() {
         );
         seconds(device.program("sh").args(["-c", &script, "sh"]).args(minio.signed("wide.plan")))
     };
-    let all: [f64; 12] = medians(5, |_| {
+    let all: [f64; 12] = medians(RUNS, |_| {
         let own = profile(&|device| trtfarm(device, FETCH).0);
         let peers = ["", " && sync wide.plan"].map(|then| profile(&|device| by_hand(device, then)));
         [own, peers[0], peers[1]].concat().try_into().unwrap()

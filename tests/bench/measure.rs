@@ -10,7 +10,7 @@ use tokio::runtime::Runtime;
 use crate::support::*;
 
 /// How many timed runs a median is of.
-pub const RUNS: usize = 7;
+pub const RUNS: usize = 5;
 pub const MINILM: &str = "minilm.onnx --dim batch_size=1..8 --dim sequence_length=128";
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());

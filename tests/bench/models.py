@@ -35,7 +35,8 @@ def wide(path, gib):
         for n in range(count):
             tensor = TensorProto(name=f"w{n}", dims=[WIDTH, WIDTH], data_type=TensorProto.FLOAT)
             tensor.data_location = TensorProto.EXTERNAL
-            for key, value in dict(location=path + ".data", offset=n * size, length=size).items():
+            place = {"location": path + ".data", "offset": n * size, "length": size}
+            for key, value in place.items():
                 tensor.external_data.add(key=key, value=str(value))
             file.write(random.standard_normal((WIDTH, WIDTH), np.float32) / 64)
             weights.append(tensor)

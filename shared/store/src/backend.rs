@@ -1,6 +1,7 @@
 //! Turns a URL or a path into an object store.
 
-use std::path::Path;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use object_store::ObjectStore;
@@ -9,11 +10,67 @@ use object_store::prefix::PrefixStore;
 use trtfarm_core::{Code, Context, Problem, Result};
 use url::Url;
 
+pub struct Backend {
+    pub(crate) store: Arc<dyn ObjectStore>,
+    /// Set for a directory.
+    folder: Option<PathBuf>,
+}
+
+impl Backend {
+    pub(crate) fn of(store: impl ObjectStore) -> Self {
+        Self { store: Arc::new(store), folder: None }
+    }
+
+    /// The names of the folders directly in `path`, and of the objects less `.json`, still escaped.
+    pub(crate) async fn children(
+        &self,
+        path: &object_store::path::Path,
+    ) -> object_store::Result<Vec<String>> {
+        let Some(folder) = self.folder.as_ref().map(|root| root.join(path.as_ref())) else {
+            let listing = self.store.list_with_delimiter(Some(path)).await?;
+            let folders = listing.common_prefixes.iter().filter_map(|it| it.filename());
+            let objects = listing.objects.iter().filter_map(|it| it.location.filename().map(stem));
+            return Ok(folders.chain(objects).map(str::to_owned).collect());
+        };
+        // The library's own listing describes each entry, which takes ten times as long.
+        let failed = |error: std::io::Error| object_store::Error::Generic {
+            store: "folder",
+            source: error.into(),
+        };
+        tokio::task::spawn_blocking(move || read_names(&folder)).await?.map_err(failed)
+    }
+}
+
+fn stem(name: &str) -> &str {
+    name.strip_suffix(".json").unwrap_or(name)
+}
+
+fn read_names(folder: &Path) -> std::io::Result<Vec<String>> {
+    let read = || {
+        let name = |entry: std::fs::DirEntry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+                name
+            } else {
+                stem(&name).to_owned()
+            }
+        };
+        std::fs::read_dir(folder)?.map(|entry| entry.map(name)).collect::<std::io::Result<Vec<_>>>()
+    };
+    match read() {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(Vec::new())
+        }
+        // An object that is still being written has `#` and a number after its name.
+        names => Ok(names?.into_iter().filter(|name| !name.contains('#')).collect()),
+    }
+}
+
 /// Opens a directory, creating it if need be, or the prefix that a cloud URL names.
 pub fn open(
     location: &str,
     variables: impl IntoIterator<Item = (String, String)>,
-) -> Result<Arc<dyn ObjectStore>> {
+) -> Result<Backend> {
     if !location.contains("://") {
         return directory(Path::new(location));
     }
@@ -26,18 +83,15 @@ pub fn open(
         return directory(&path);
     }
     let (store, prefix) = cloud(&url, variables)?;
-    Ok(Arc::new(PrefixStore::new(store, prefix)))
+    Ok(Backend::of(PrefixStore::new(store, prefix)))
 }
 
-pub fn directory(path: &Path) -> Result<Arc<dyn ObjectStore>> {
+pub fn directory(path: &Path) -> Result<Backend> {
     let step = format!("could not open the store at {}", path.display());
     std::fs::create_dir_all(path).context(&step)?;
-    Ok(Arc::new(
-        LocalFileSystem::new_with_prefix(path)
-            .context(&step)?
-            .with_fsync(true)
-            .with_automatic_cleanup(true),
-    ))
+    let store = LocalFileSystem::new_with_prefix(path).context(&step)?;
+    let folder = Some(std::path::absolute(path).context(&step)?);
+    Ok(Backend { folder, ..Backend::of(store.with_fsync(true).with_automatic_cleanup(true)) })
 }
 
 /// The bucket that `url` names, and the path within it. `variables` is the environment, from which
@@ -66,4 +120,33 @@ pub fn cloud(
         ))
         .hint("Give a folder, or a URL that starts with s3://, gs:// or az://.")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use object_store::ObjectStoreExt;
+    use object_store::path::Path;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_directory_lists_what_the_library_would() {
+        let folder = tempfile::tempdir().unwrap();
+        let own = directory(folder.path()).unwrap();
+        let library = Backend { store: Arc::clone(&own.store), folder: None };
+        for path in ["é #/one.json", "é #/sub.json/two", "é #/odd #1"] {
+            own.store.put(&Path::from(path), "".into()).await.unwrap();
+        }
+        std::fs::write(folder.path().join(Path::from("é #").as_ref()).join("unfinished#1"), "")
+            .unwrap();
+        for (path, count) in [("é #", 3), ("absent", 0)] {
+            let list = async |it: &Backend| {
+                BTreeSet::from_iter(it.children(&Path::from(path)).await.unwrap())
+            };
+            let (mine, theirs) = (list(&own).await, list(&library).await);
+            assert_eq!((mine.len(), mine), (count, theirs));
+        }
+    }
 }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt};
+use futures::future::{BoxFuture, try_join_all};
 use trtfarm_core::check::run_key;
 use trtfarm_core::id::{JobId, Serial};
 use trtfarm_core::name::{ModelName, Name, Namespace, Tag};
@@ -99,18 +98,11 @@ impl Store {
         let newest = async |namespace: &Namespace| {
             let root = format!("ns/{namespace}/jobs");
             let last = before.map(|id| format!("{root}/{}/{}", spans(&id.serial), id.serial));
-            let list = |folder: String| self.newest_first(folder, last.as_deref());
-            let mut paths = futures::stream::iter([Ok(root)]).boxed();
-            for at_once in [1, 2, 8, 8] {
-                let listings = paths.map_ok(list).try_buffered(at_once);
-                paths = listings.map_ok(futures::stream::iter).try_flatten().boxed();
-            }
-            let id = |path: String| {
-                let serial = path.rsplit('/').next().and_then(|it| it.parse().ok());
-                let id = serial.map(|serial| JobId { serial, namespace: namespace.clone() });
-                std::future::ready(Ok(id.filter(|id| before.is_none_or(|before| id < before))))
-            };
-            paths.try_filter_map(id).take(limit).try_collect::<Vec<_>>().await
+            // One more, since the last may be `before` itself.
+            let serials = self.newest_below(root, 3, last.as_deref(), limit + 1).await?;
+            let ids =
+                serials.into_iter().map(|serial| JobId { serial, namespace: namespace.clone() });
+            Result::Ok(Vec::from_iter(ids.filter(|id| before.is_none_or(|before| id < before))))
         };
         let mut all = try_join_all(namespaces.iter().map(newest)).await?.concat();
         all.sort_by(|a, b| b.cmp(a));
@@ -118,15 +110,40 @@ impl Store {
         Ok(all)
     }
 
-    /// The paths in `folder` that do not sort after `last`, backwards.
-    async fn newest_first(
-        &self,
+    /// The newest `count` jobs that are `depth` folders down, and whose paths do not sort after `last`.
+    fn newest_below<'a>(
+        &'a self,
         folder: String,
-        last: Option<&str>,
-    ) -> Result<Vec<Result<String>>> {
-        let names: Vec<String> = self.objects.names(&folder).await?;
-        let paths = names.into_iter().rev().map(|name| format!("{folder}/{name}"));
-        Ok(paths.filter(|path| last.is_none_or(|last| path.as_str() <= last)).map(Ok).collect())
+        depth: u8,
+        last: Option<&'a str>,
+        count: usize,
+    ) -> BoxFuture<'a, Result<Vec<Serial>>> {
+        Box::pin(async move {
+            let (mut names, mut found) = (self.objects.names::<String>(&folder).await?, Vec::new());
+            if let Some(last) = last {
+                names.retain(|name| *format!("{folder}/{name}") <= *last);
+            }
+            if depth == 0 {
+                return Ok(names
+                    .iter()
+                    .rev()
+                    .filter_map(|it| it.parse().ok())
+                    .take(count)
+                    .collect());
+            }
+            // On a busy farm the newest folder is enough. On a quiet one, each has a job or two.
+            let mut at_once = 1;
+            while found.len() < count && !names.is_empty() {
+                let (next, left) =
+                    (names.split_off(names.len().saturating_sub(at_once)), count - found.len());
+                let below =
+                    |name| self.newest_below(format!("{folder}/{name}"), depth - 1, last, left);
+                found.extend(try_join_all(next.into_iter().rev().map(below)).await?.concat());
+                at_once = (at_once * 4).min(16);
+            }
+            found.truncate(count);
+            Ok(found)
+        })
     }
 
     /// Ends a job, and returns the outcome that stands: the first one written.
@@ -232,7 +249,8 @@ mod tests {
 
     #[tokio::test]
     async fn pages_of_recent_jobs_cross_every_span_and_namespace_in_order() {
-        let (store, mut all) = (Store::new(Arc::new(InMemory::new())), Vec::new());
+        let (store, mut all) =
+            (Store::new(crate::backend::Backend::of(InMemory::new())), Vec::new());
         let namespaces: [Namespace; 2] = ["a", "b"].map(|it| it.parse().unwrap());
         let mut millis = 1_700_000_000_000;
         for (number, gap) in

@@ -18,7 +18,6 @@ pub mod upkeep;
 
 use std::sync::Arc;
 
-use object_store::ObjectStore;
 use quick_cache::sync::Cache;
 use trtfarm_core::Digest;
 use trtfarm_core::Timestamp;
@@ -44,9 +43,9 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(objects: Arc<dyn ObjectStore>) -> Self {
+    pub fn new(backend: backend::Backend) -> Self {
         Self {
-            objects: Objects::new(objects),
+            objects: Objects::new(backend),
             files: Cache::with_weighter(256, 1 << 21, files::ByChunks),
             readers: Arc::default(),
             jobs: Cache::new(4096),

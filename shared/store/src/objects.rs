@@ -1,7 +1,6 @@
 //! The few operations on an object store that the records are built from.
 
 use std::str::FromStr;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -13,6 +12,7 @@ use serde::de::DeserializeOwned;
 use trtfarm_core::problem::causes;
 use trtfarm_core::{Code, Problem, Result, Timestamp, record};
 
+use crate::backend::Backend;
 use crate::checksum;
 
 /// How many requests one operation has in flight.
@@ -21,7 +21,7 @@ pub const PARALLEL: usize = 32;
 const REPAIR: &str = "Restore it from a backup, or run `trtfarm fsck --repair` and build again.";
 
 pub struct Objects {
-    store: Arc<dyn ObjectStore>,
+    backend: Backend,
     /// The highest number last seen in some folders. It is only a guess.
     newest: Cache<String, u64>,
 }
@@ -52,14 +52,14 @@ pub struct Entry {
 }
 
 impl Objects {
-    pub fn new(store: Arc<dyn ObjectStore>) -> Self {
-        Self { store, newest: Cache::new(16_384) }
+    pub fn new(backend: Backend) -> Self {
+        Self { backend, newest: Cache::new(16_384) }
     }
 
     /// Writes unless the object exists, and says whether it did.
     pub async fn create_bytes(&self, path: &str, bytes: Bytes) -> Result<bool> {
         let path = Path::from(path);
-        match self.store.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
+        match self.backend.store.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
             Ok(_) => Ok(true),
             Err(Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(failed("write", &path, &error)),
@@ -89,7 +89,7 @@ impl Objects {
 
     pub async fn bytes(&self, path: &str) -> Result<Option<Bytes>> {
         let path = Path::from(path);
-        match async { self.store.get(&path).await?.bytes().await }.await {
+        match async { self.backend.store.get(&path).await?.bytes().await }.await {
             Ok(bytes) => Ok(Some(bytes)),
             Err(Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(failed("read", &path, &error)),
@@ -111,7 +111,7 @@ impl Objects {
 
     pub async fn exists(&self, path: &str) -> Result<bool> {
         let path = Path::from(path);
-        match self.store.head(&path).await {
+        match self.backend.store.head(&path).await {
             Ok(_) => Ok(true),
             Err(Error::NotFound { .. }) => Ok(false),
             Err(error) => Err(failed("look up", &path, &error)),
@@ -120,7 +120,7 @@ impl Objects {
 
     pub async fn delete(&self, path: &str) -> Result<()> {
         let path = Path::from(path);
-        match self.store.delete(&path).await {
+        match self.backend.store.delete(&path).await {
             Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(failed("delete", &path, &error)),
         }
@@ -130,16 +130,10 @@ impl Objects {
     /// parse was not put there by trtfarm, and is passed over.
     pub async fn names<T: FromStr + Ord>(&self, folder: &str) -> Result<Vec<T>> {
         let path = Path::from(folder);
-        let listing = self
-            .store
-            .list_with_delimiter(Some(&path))
-            .await
-            .map_err(|e| failed("list", &path, &e))?;
-        let folders = listing.common_prefixes.iter().filter_map(Path::filename);
-        let objects = listing.objects.iter().filter_map(|object| object.location.filename());
-        let all = folders.chain(objects.map(|name| name.strip_suffix(".json").unwrap_or(name)));
-        let decoded =
-            all.map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy());
+        let children = self.backend.children(&path).await.map_err(|e| failed("list", &path, &e))?;
+        let decoded = children
+            .iter()
+            .map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy());
         let mut names: Vec<T> = decoded.filter_map(|name| name.parse().ok()).collect();
         names.sort();
         Ok(names)
@@ -155,7 +149,8 @@ impl Objects {
             size: object.size,
             written: Timestamp::from_millis(object.last_modified.timestamp_millis().max(0) as u64),
         };
-        self.store
+        self.backend
+            .store
             .list(Some(&path))
             .map_ok(entry)
             .try_collect()
