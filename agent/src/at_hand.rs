@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
+use trtfarm_client::spares::Spares;
 use trtfarm_client::split::LocalFile;
 use trtfarm_client::staged::is_in_place;
 use trtfarm_client::{Client, blocking};
@@ -13,20 +14,22 @@ use trtfarm_core::file::Blob;
 use trtfarm_core::name::Namespace;
 use trtfarm_core::{Code, Context, Problem, Result};
 
-/// Each file, and the namespace in which one of the command's jobs has stored it.
 #[derive(Default)]
-pub struct AtHand(BTreeMap<Blob, (Arc<LocalFile>, OnceCell<Namespace>)>);
-
-impl FromIterator<Arc<LocalFile>> for AtHand {
-    fn from_iter<T: IntoIterator<Item = Arc<LocalFile>>>(files: T) -> Self {
-        Self(files.into_iter().map(|file| (file.index.file, (file, OnceCell::new()))).collect())
-    }
+pub struct AtHand {
+    /// Each file, and the namespace in which one of the command's jobs has stored it.
+    files: BTreeMap<Blob, (Arc<LocalFile>, OnceCell<Namespace>)>,
+    /// Where the command wants a copy of each plan.
+    pub(crate) plans: Arc<Spares>,
 }
 
 impl AtHand {
+    pub fn new(files: impl Iterator<Item = Arc<LocalFile>>, plans: Arc<Spares>) -> Self {
+        Self { files: files.map(|it| (it.index.file, (it, OnceCell::new()))).collect(), plans }
+    }
+
     /// Puts a copy of `file` at `path`, and says whether it was at hand.
     pub(crate) async fn copy(&self, file: Blob, path: &Path) -> Result<bool> {
-        let Some((local, _)) = self.0.get(&file) else { return Ok(false) };
+        let Some((local, _)) = self.files.get(&file) else { return Ok(false) };
         let (from, to) = (local.path.clone(), path.to_owned());
         blocking(move || {
             let copy = || {
@@ -49,7 +52,7 @@ impl AtHand {
         namespace: &Namespace,
         file: Blob,
     ) -> Result<()> {
-        let Some((local, stored)) = self.0.get(&file) else { return Ok(()) };
+        let Some((local, stored)) = self.files.get(&file) else { return Ok(()) };
         let upload =
             async || client.upload(namespace, local, &|_| {}).await.map(|_| namespace.clone());
         if stored.get_or_try_init(upload).await? != namespace {

@@ -97,7 +97,8 @@ impl Pipeline<'_> {
             peak: build_memory,
             ..
         } = built;
-        let (plan, companions) = (self.store(PLAN).await?, self.store_companions().await?);
+        let plan = self.at_hand.plans.make(&self.job.folder.join(PLAN), self.store(PLAN)).await?;
+        let companions = self.store_companions().await?;
         let new = if self.job.size_of(TIMING_CACHE) > 0 {
             Some(self.store(TIMING_CACHE).await?)
         } else {

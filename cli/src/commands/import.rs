@@ -31,7 +31,8 @@ use crate::watch;
 
 pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Import) -> Result<ExitCode> {
     let (client, build) = signals.unless_stopped(import(context, args)).await?;
-    wait::conclude(context, signals, &client, vec![build].into(), &Collect::default(), Ok(())).await
+    wait::conclude(context, signals, &client, vec![build].into(), &Collect::default(), None, Ok(()))
+        .await
 }
 
 async fn import(context: &Context<'_>, args: &Import) -> Result<(Client, Build)> {

@@ -126,7 +126,7 @@ async fn fill(context: &Context<'_>, signals: &mut Signals, args: &Fill) -> Resu
     }
     let following = wait::follow(context, signals, &client, &mut builds, args.collect.timeout);
     let waited = local::work_during(agent.as_ref(), following).await;
-    wait::conclude(context, signals, &client, builds.into(), &args.collect, waited).await
+    wait::conclude(context, signals, &client, builds.into(), &args.collect, None, waited).await
 }
 
 pub async fn devices(context: &Context<'_>, Tagged { name, tag }: &Tagged) -> Result<()> {

@@ -32,7 +32,7 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Wait) -> R
         );
     }
     let waited = follow(context, signals, &client, &mut builds, args.collect.timeout).await;
-    conclude(context, signals, &client, builds.into(), &args.collect, waited).await
+    conclude(context, signals, &client, builds.into(), &args.collect, None, waited).await
 }
 
 pub async fn within<T>(
@@ -81,20 +81,22 @@ pub fn hand_over(context: &Context<'_>, builds: Vec<Build>) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Writes the plans that were asked for, and reports. `waited` is how the wait ended.
+/// Writes the plans that were asked for, and reports. `held` knows what of them is on this host
+/// already, and `waited` is how the wait ended.
 pub async fn conclude(
     context: &Context<'_>,
     signals: &mut Signals,
     client: &Client,
     mut outcome: Outcome,
     collect: &Collect,
+    held: Option<Transfer>,
     mut waited: Result<()>,
 ) -> Result<ExitCode> {
     if waited.is_ok() && (collect.out.is_some() || collect.file.is_some()) {
         let origin = Origin::farm(context, client.with_patience(watch::PATIENCE));
-        waited = signals
-            .unless_stopped(write_plans(context, &origin, &mut outcome.builds, collect))
-            .await;
+        let transfer = held.unwrap_or_default();
+        let writing = write_plans(context, &origin, &transfer, &mut outcome.builds, collect);
+        waited = signals.unless_stopped(writing).await;
     }
     if let Some(path) = &collect.junit {
         let written =
@@ -110,6 +112,7 @@ pub async fn conclude(
 async fn write_plans(
     context: &Context<'_>,
     origin: &Origin,
+    transfer: &Transfer,
     builds: &mut [Build],
     collect: &Collect,
 ) -> Result<()> {
@@ -133,8 +136,7 @@ async fn write_plans(
         }
         let served = Served { manifest, capability: manifest.target.compute_capability };
         let items = Layout::Plan.lay(&build.name.model, &[served], &path)?.items;
-        let installer =
-            Installer { client: &origin.client, ui: context.ui, transfer: &Transfer::default() };
+        let installer = Installer { client: &origin.client, ui: context.ui, transfer };
         installer.stage(&Installer::lacking(&items).await?).await?.commit()?;
         plan.path = Some(path.display().to_string());
         written.push(path);

@@ -16,6 +16,7 @@ use trtfarm_core::{Code, Context, Digest, Problem, Result};
 
 use crate::reuse::Reuse;
 use crate::sink::Sink;
+use crate::spares::Spares;
 use crate::staged::Staged;
 use crate::window::in_window;
 use crate::{Body, Client, OnBytes, blocking};
@@ -28,6 +29,7 @@ const FAST_LINK: f64 = 40e6;
 #[derive(Default)]
 pub struct Transfer {
     pub reuse: Arc<Reuse>,
+    pub spares: Arc<Spares>,
     /// In bytes a second.
     pub rate_limit: Option<u64>,
     /// Whether its files are only for a job, and will not be synced.
@@ -142,10 +144,10 @@ impl Client {
             copy: transfer.reuse.keep(&index, path),
             is_lasting: !transfer.is_scratch,
         };
-        let (send, chunks) = tokio::sync::mpsc::channel(2);
+        let ((send, chunks), wanted) = (tokio::sync::mpsc::channel(2), index.chunks.clone());
         let feed = async move {
             let get = |chunk| self.unchecked_chunk(namespace, blob, chunk, transfer);
-            let mut arriving = pin!(in_window(index.chunks.into_iter().map(get)));
+            let mut arriving = pin!(in_window(wanted.into_iter().map(get)));
             while let Some(bytes) = arriving.try_next().await? {
                 on_bytes(bytes.len() as u64);
                 if send.send(bytes).await.is_err() {
@@ -156,7 +158,13 @@ impl Client {
         };
         let step = staged.step();
         let ((), digest) = tokio::try_join!(feed, blocking(|| sink.fill(chunks).context(step)))?;
-        if digest == blob.sha256 { Ok(()) } else { Err(altered("file", blob.sha256)) }
+        if digest != blob.sha256 {
+            return Err(altered("file", blob.sha256));
+        }
+        if self.transport.is_remote() {
+            transfer.reuse.expect(staged.destination(), &index);
+        }
+        Ok(())
     }
 }
 

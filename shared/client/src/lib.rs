@@ -4,6 +4,7 @@ mod calls;
 pub mod download;
 pub mod reuse;
 mod sink;
+pub mod spares;
 pub mod split;
 pub mod staged;
 pub mod stamp;

@@ -58,10 +58,15 @@ impl Reuse {
         let is_news = |path: &&PathBuf| stamp(path).is_some_and(|it| !linked.contains(&it));
         for path in files.iter().filter(|path| path.is_file()).filter(is_news) {
             if let Ok(file) = LocalFile::read(path).await {
-                reuse.learn(path, &Listing { offset: 0, chunks: file.index.chunks });
+                reuse.expect(path, &file.index);
             }
         }
         reuse
+    }
+
+    /// Has chunks looked for in the file at `path`, which may hold what `index` lists.
+    pub fn expect(&self, path: &Path, index: &FileIndex) {
+        self.learn(path, &Listing { offset: 0, chunks: index.chunks.clone() });
     }
 
     fn entries(&self) -> Vec<PathBuf> {

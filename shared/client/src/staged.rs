@@ -20,11 +20,15 @@ pub struct Staged {
     destination: PathBuf,
 }
 
+/// Renaming over a device, such as /dev/null, would replace the device.
+fn is_replaceable(path: &Path) -> bool {
+    path.metadata().ok().is_none_or(|found| found.is_file())
+}
+
 impl Staged {
     /// An empty file in the folder of `destination`, which is created if need be.
     pub fn beside(destination: &Path) -> Result<Self> {
-        // Renaming over a device, such as /dev/null, would replace the device.
-        if destination.metadata().is_ok_and(|found| !found.is_file()) {
+        if !is_replaceable(destination) {
             return Err(Problem::input(format!("{} is not a regular file", destination.display()))
                 .hint("Name a file to write or replace."));
         }
@@ -51,6 +55,12 @@ impl Staged {
 
     pub fn destination(&self) -> &Path {
         &self.destination
+    }
+
+    /// The same with another destination, if that is in its folder and can be replaced.
+    pub(crate) fn renamed(self, destination: &Path) -> Option<Self> {
+        let fits = destination.parent() == self.destination.parent() && is_replaceable(destination);
+        fits.then(|| Self { destination: destination.to_owned(), ..self })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {

@@ -47,7 +47,7 @@ pub async fn run(
         .map(|it| Gate::new(it, args))
         .transpose()?;
     let saver = args.save.then(|| saver(args, project, &wishes)).transpose()?;
-    let Ready { client, models, local } =
+    let Ready { client, models, local, transfer } =
         signals.unless_stopped(prepare::prepare(context, args, &wishes)).await?;
     let sender =
         |model: &Model<'_>| Sender::new(context, &client, model.name.clone(), &args.placement);
@@ -141,7 +141,7 @@ pub async fn run(
             waited = gate.write_lock(context.ui, &outcome.builds, &outcome.findings).await;
         }
     }
-    wait::conclude(context, signals, &client, outcome, &args.collect, waited).await
+    wait::conclude(context, signals, &client, outcome, &args.collect, Some(transfer), waited).await
 }
 
 /// For a command that ends early: cancels a local build, and says what becomes of the work.

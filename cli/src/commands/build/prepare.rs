@@ -1,9 +1,13 @@
 //! Checks everything that can be checked before anything is sent, cheapest first.
 
 use std::fs::File;
+use std::path::PathBuf;
 
+use trtfarm_agent::AtHand;
 use trtfarm_agent::host::Host;
 use trtfarm_client::Client;
+use trtfarm_client::download::Transfer;
+use trtfarm_client::spares::Spares;
 use trtfarm_client::staged::Staged;
 use trtfarm_core::key::spec_digest;
 use trtfarm_core::name::Name;
@@ -26,6 +30,8 @@ pub struct Ready<'a> {
     pub models: Vec<Model<'a>>,
     /// For a local build: the agent that will do it, and the locks that equal requests wait on.
     pub local: Option<(LocalAgent, Vec<File>)>,
+    /// For writing the plans, with what this host has of them.
+    pub transfer: Transfer,
 }
 
 pub struct Model<'a> {
@@ -125,7 +131,15 @@ pub async fn prepare<'a>(
     let targets: Vec<Target> = parts().flat_map(|part| part.targets.clone()).collect();
     check_destination(&args.collect, &targets)?;
 
-    let Known::Here(host) = known else { return Ok(Ready { client, models, local: None }) };
+    let (bulk, mut transfer) = (parts().flat_map(|part| part.order.bulk()), Transfer::default());
+    let Known::Here(host) = known else {
+        // A plan holds most of its model's weights unchanged.
+        bulk.for_each(|file| transfer.reuse.expect(&file.path, &file.index));
+        return Ok(Ready { client, models, local: None, transfer });
+    };
+    // Most of a search's plans are not wanted.
+    let searches = ways().any(|way| way.how.is_search());
+    transfer.spares = Spares::beside(a_destination(&args.collect).filter(|_| !searches)).into();
     let converts = ways().any(|way| way.how.tuning.precision == Some(Precision::Fp16));
     let (meter, mut locks) = (context.ui.meter("trtfarm"), Vec::new());
     // In one order, so that two commands cannot wait for each other.
@@ -136,9 +150,9 @@ pub async fn prepare<'a>(
         let path = context.home.join("locks").join(spec.short());
         locks.push(meter.ticking(trtfarm_process::lock(&path, waiting)).await?);
     }
-    let at_hand = parts().flat_map(|part| part.order.bulk()).cloned().collect();
+    let at_hand = AtHand::new(bulk.cloned(), transfer.spares.clone());
     let agent = LocalAgent::join(context, &client, &host, targets.len(), converts, at_hand).await?;
-    Ok(Ready { client, models, local: Some((agent, locks)) })
+    Ok(Ready { client, models, local: Some((agent, locks)), transfer })
 }
 
 /// `drafts` has an item for each distinct way: its draft, if that has been read.
@@ -190,13 +204,18 @@ async fn model<'a>(
     Ok(Model { name: &wish.name, parts, base: base.unwrap_or(0), ways })
 }
 
+/// A file in the folder that the plans are for.
+fn a_destination(collect: &args::Collect) -> Option<PathBuf> {
+    collect.file.clone().or_else(|| Some(collect.out.as_ref()?.join("plan")))
+}
+
 fn check_destination(collect: &args::Collect, targets: &[Target]) -> Result<()> {
     if collect.file.is_some() && targets.len() > 1 {
         let message = format!("one file cannot hold the plans of {} targets", targets.len());
         return Err(Problem::new(Code::Ambiguous, message)
             .hint(listing("Give --out DIR, or pick one:", targets)));
     }
-    let file = collect.file.clone().or_else(|| Some(collect.out.as_ref()?.join("plan")));
+    let file = a_destination(collect);
     file.iter().chain(&collect.junit).try_for_each(|file| Staged::beside(file).map(drop))
 }
 
