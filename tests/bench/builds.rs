@@ -46,7 +46,7 @@ pub fn run() {
         settle();
         build(user, &format!("{arguments} --out plans"), false)
     };
-    let [peer, local, remote, again, copied, bare, hash, write] = medians(RUNS, |_| {
+    let [peer, local, remote, again, copied, bare, hash, write] = medians(3 * RUNS, |_| {
         let (peer, local) = (polygraphy(&newcomer(), "8.6"), first(&newcomer(), &one));
         let farm = Farm::start();
         let (_agent, ci) = (farm.agent_on(newcomer(), ""), with_minilm(farm.submitter()));

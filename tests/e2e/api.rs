@@ -22,7 +22,10 @@ fn upload(farm: &Farm, user: &User, name: &str) -> Value {
     let file = blob(&user.read(name));
     let index = json!({"file": file, "chunks": [file]});
     let ask = || post(farm, &farm.admin, "/v1/namespaces/default/uploads", &index, &[]).1;
-    assert_eq!(ask()["missing"], json!([file["sha256"]]));
+    let boast = post(farm, &farm.admin, "/v1/namespaces/default/uploads?sent=true", &index, &[]).1;
+    for answer in [boast, ask()] {
+        assert_eq!(answer["missing"], json!([file["sha256"]]));
+    }
     let chunk = format!("{}/v1/namespaces/default/chunks/{}", farm.url, text(&file["sha256"]));
     assert_eq!(
         curl(&farm.admin, &["--upload-file", user.path(name).to_str().unwrap(), &chunk]).0,
@@ -89,7 +92,9 @@ fn an_uploaders_word_for_a_digest_is_not_taken() {
     let (farm, user) = (Farm::start(), User::new());
     let (real, claimed) = (upload(&farm, &user, "conv.onnx"), blob(&user.read("retrained.onnx")));
     let forged = json!({"file": claimed, "chunks": [real]});
-    assert_eq!(post(&farm, &farm.admin, "/v1/namespaces/default/uploads", &forged, &[]).0, 400);
+    for path in ["/v1/namespaces/default/uploads", "/v1/namespaces/default/uploads?sent=true"] {
+        assert_eq!(post(&farm, &farm.admin, path, &forged, &[]).0, 400);
+    }
     let chunk = format!("{}/v1/namespaces/default/chunks/{}", farm.url, text(&claimed["sha256"]));
     assert_eq!(curl(&farm.admin, &["--request", "PUT", "--data", "other bytes", &chunk]).0, 400);
 }

@@ -61,6 +61,26 @@ fn a_cache_hit_takes_three_requests_and_a_removed_plan_comes_from_the_cache() {
 }
 
 #[test]
+fn two_plans_of_a_model_at_hand_take_less_than_one_to_download() {
+    let farm = Farm::start();
+    let (_agent, proxy) =
+        (farm.agent("1.7"), Nginx::start(&format!("location / {{ proxy_pass {}; }}", farm.url)));
+    let model = tool("minilm/model.onnx");
+    let line = format!(
+        "build {} --dim batch_size=1 --dim sequence_length=8 -t rtx-sm86 -t rtx-sm89",
+        model.display()
+    );
+    farm.submitter().run(&line, 0);
+    let ci = proxy.trusted_by(farm.submitter()).with("TRTFARM_URL", &proxy.url);
+    let result = ci.json(&format!("{line} --out plans"), 0);
+    for plan in list(&result["builds"]).iter().map(|it| &it["plan"]) {
+        assert_eq!(plan["sha256"], sha256(&ci.path(text(&plan["path"]))));
+    }
+    // The model alone has over 150 chunks.
+    assert!((1..90).contains(&proxy.count("/chunks/")), "{}", proxy.count("/chunks/"));
+}
+
+#[test]
 fn agents_and_targets_come_in_pages_that_add_up_to_the_whole() {
     let farm = Farm::start();
     for number in 0..5 {

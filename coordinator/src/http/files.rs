@@ -9,13 +9,15 @@ use axum::http::header::{
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use serde::Deserialize;
 use trtfarm_core::api::Upload;
 use trtfarm_core::file::{FileIndex, MAX_CHUNK};
 use trtfarm_core::name::Namespace;
 use trtfarm_core::{Code, Digest, Problem};
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Path, Raw, Reply};
+use super::extract::{Body, Path, Query, Raw, Reply};
 use super::{Farm, Routes};
 use crate::Coordinator;
 use crate::service::access::Caller;
@@ -58,18 +60,26 @@ pub async fn whole_file(
         .into_response())
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Round {
+    /// Every chunk that was missing has been put. It only saves time.
+    sent: Option<bool>,
+}
+
 /// Store a file
 ///
 /// Post its chunk list, put the chunks that are missing, and post the list again until it is complete.
-#[utoipa::path(post, path = "/v1/namespaces/{namespace}/uploads", params(("namespace" = Namespace, Path)), request_body = FileIndex, responses((status = 200, body = Upload)))]
+#[utoipa::path(post, path = "/v1/namespaces/{namespace}/uploads", params(("namespace" = Namespace, Path), Round), request_body = FileIndex, responses((status = 200, body = Upload)))]
 async fn upload(
     State(farm): Farm,
     caller: Extension<Caller>,
     Path(namespace): Path<Namespace>,
+    Query(round): Query<Round>,
     Body(index): Body<FileIndex>,
 ) -> Reply<Json<Upload>> {
     caller.allow_upload(&namespace)?;
-    Ok(Json(farm.upload(namespace, index).await?))
+    Ok(Json(farm.upload(namespace, index, round.sent == Some(true)).await?))
 }
 
 /// Store a chunk

@@ -23,16 +23,25 @@ type Commit = Shared<BoxFuture<'static, Result<()>>>;
 pub struct Commits(Mutex<HashMap<(Namespace, Digest), Commit>>);
 
 impl Coordinator {
-    /// Says which chunks of a file are missing, and publishes the file once none is.
+    /// Says which chunks of a file are missing, and publishes the file once none is. If the
+    /// uploader `has_sent` them all, reading the file back is the only look for them.
     pub async fn upload(
         self: &Arc<Self>,
         namespace: Namespace,
         index: FileIndex,
+        has_sent: bool,
     ) -> Result<Upload> {
         if self.store.has_file(&namespace, index.file).await? {
             return Ok(Upload { complete: true, missing: vec![] });
         }
-        let missing = self.store.begin_upload(&namespace, &index, &new_serial()).await?;
+        self.store.begin_upload(&namespace, &index, &new_serial(), has_sent).await?;
+        if has_sent && !self.settings.local {
+            match self.read_back(namespace.clone(), index.clone()).await {
+                Err(Problem { code: Code::Corrupt, .. }) => {}
+                result => return result,
+            }
+        }
+        let missing = self.store.missing_chunks(&namespace, &index).await?;
         if !missing.is_empty() {
             return Ok(Upload { complete: false, missing });
         }
@@ -41,9 +50,13 @@ impl Coordinator {
             self.store.publish_file(&namespace, &index, &new_serial()).await?;
             return Ok(Upload { complete: true, missing });
         }
+        self.read_back(namespace, index).await
+    }
+
+    async fn read_back(self: &Arc<Self>, namespace: Namespace, index: FileIndex) -> Result<Upload> {
         let commit = self.commit(namespace, index).await;
         let finished = tokio::time::timeout(Duration::from_secs(MAX_WAIT_SECONDS), commit).await;
-        Ok(Upload { complete: finished.ok().transpose()?.is_some(), missing })
+        Ok(Upload { complete: finished.ok().transpose()?.is_some(), missing: vec![] })
     }
 
     async fn commit(self: &Arc<Self>, namespace: Namespace, index: FileIndex) -> Commit {

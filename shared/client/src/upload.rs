@@ -34,9 +34,9 @@ impl Client {
         file: &LocalFile,
         on_bytes: OnBytes<'_>,
     ) -> Result<u64> {
-        let path = format!("/v1/namespaces/{namespace}/uploads");
-        let mut sent = 0;
+        let (mut sent, mut query) = (0, "");
         loop {
+            let path = format!("/v1/namespaces/{namespace}/uploads{query}");
             let state: Upload = self.json(Method::POST, &path, Body::json(&file.index)).await?;
             if state.complete {
                 on_bytes(file.index.file.size.saturating_sub(sent));
@@ -54,6 +54,7 @@ impl Client {
             let send =
                 |(offset, chunk)| self.send_chunk(namespace, &file.path, offset, chunk, on_bytes);
             in_window(wanted.into_iter().map(send)).try_collect::<()>().await?;
+            query = "?sent=true";
         }
     }
 

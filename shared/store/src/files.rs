@@ -40,19 +40,32 @@ fn upload_path(namespace: &Namespace, index: &FileIndex, now: &Serial) -> String
 }
 
 impl Store {
-    /// Records the intent to store a file, and then lists the chunks that the store lacks. That
-    /// order lets garbage collection see every chunk that a writer may skip.
+    /// Records the intent to store a file. Doing that before looking for its chunks lets garbage
+    /// collection see every chunk that a writer may skip. A refused write is slow, so a record that
+    /// `is_expected` is looked for first.
     pub async fn begin_upload(
         &self,
         namespace: &Namespace,
         index: &FileIndex,
         now: &Serial,
-    ) -> Result<Vec<Digest>> {
+        is_expected: bool,
+    ) -> Result<()> {
         index.validate()?;
-        self.objects.create(&upload_path(namespace, index, now), index).await?;
+        let path = upload_path(namespace, index, now);
+        if !(is_expected && self.objects.exists(&path).await?) {
+            self.objects.create(&path, index).await?;
+        }
+        let blobs = index.chunks.iter().chain([&index.file]);
+        self.wait_for_collector(namespace, BTreeSet::from_iter(blobs.map(|it| it.sha256))).await
+    }
+
+    /// The chunks that the store lacks, of an upload that has begun.
+    pub async fn missing_chunks(
+        &self,
+        namespace: &Namespace,
+        index: &FileIndex,
+    ) -> Result<Vec<Digest>> {
         let distinct: BTreeSet<Digest> = index.chunks.iter().map(|chunk| chunk.sha256).collect();
-        self.wait_for_collector(namespace, distinct.iter().copied().chain([index.file.sha256]))
-            .await?;
         let if_missing = |digest| async move {
             Ok((!self.objects.exists(&chunk_path(namespace, digest)).await?).then_some(digest))
         };
