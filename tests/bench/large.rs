@@ -17,7 +17,8 @@ pub fn run() {
     let farm = farm_on(&minio, &format!("http://127.0.0.1:{}", minio.port));
     let agent = farm.agent("1.7");
     std::thread::sleep(Duration::from_secs(5));
-    let idle = memory(&agent.process, "VmRSS");
+    let resident = |field| [field, "RssFile"].map(|it| memory(&agent.process, it));
+    let idle = resident("VmRSS");
 
     const FETCH: &str = "fetch wide -t rtx-sm86 --out wide.plan";
     build_wide(&farm, 1);
@@ -58,19 +59,18 @@ pub fn run() {
     row("`curl` and `openssl`", &[time(all[5]), String::new(), time(all[7])]);
 
     build_wide(&farm, 2);
-    let line = |what, mib: f64, goal: u32| {
+    let line = |what, [mib, code]: [f64; 2], goal: u32| {
         let missed = if mib <= goal.into() { "" } else { ", **missed**" };
-        row(what, &[format!("{mib:.0} MiB"), format!("{goal} MiB{missed}")]);
+        row(
+            what,
+            &[format!("{mib:.0} MiB"), format!("{code:.0} MiB"), format!("{goal} MiB{missed}")],
+        );
     };
-    heading(&["The agent's own memory", "Resident", "Goal"]);
+    heading(&["The agent's own memory", "Resident", "Of that, code", "Goal"]);
     line("Idle", idle, 20);
-    line(
-        "At its peak, fetching a 2 GiB model and storing its plan",
-        memory(&agent.process, "VmHWM"),
-        64,
-    );
+    line("At its peak, fetching a 2 GiB model and storing its plan", resident("VmHWM"), 64);
     std::thread::sleep(Duration::from_secs(30));
-    line("Idle after that", memory(&agent.process, "VmRSS"), 20);
+    line("Idle after that", resident("VmRSS"), 20);
 }
 
 /// No builder makes 10 GiB in this much memory, so a stand-in writes random bytes.

@@ -71,7 +71,8 @@ impl Size {
         self.submit_all(&ci, "queued", self.models()).await;
     }
 
-    async fn times(&self, farm: &Farm) -> Vec<(&'static str, f64)> {
+    /// Asks for the same records each time.
+    async fn look_ups(&self, farm: &Farm) -> Vec<(&'static str, f64)> {
         let (ci, mut times) = (submitter(farm), Vec::new());
         let (model, mut pick) = (upload(&ci, MODEL).await, seeded(1));
         let mut any = || pick(self.models() as u64);
@@ -91,7 +92,11 @@ impl Size {
             };
             times.push((what, median(get).await));
         }
+        times
+    }
 
+    async fn times(&self, farm: &Farm) -> Vec<(&'static str, f64)> {
+        let mut times = self.look_ups(farm).await;
         let (mut claims, client) = (Vec::new(), simulated::client(&farm.url, &farm.admin));
         for number in 0..SAMPLES {
             let agent = Agent::join(client.clone(), "extra", &target(1 + number % self.0)).await;
@@ -156,6 +161,10 @@ impl Size {
             eprintln!("filled a farm of {} targets in {:.0?}", self.0, started.elapsed());
             peak = stop(farm);
         }
+        // Otherwise only the small store is still in the page cache, and the ratio is the disk's.
+        let rehearsal = start(User::new());
+        RUNTIME.block_on(self.look_ups(&rehearsal));
+        stop(rehearsal);
         settle();
         let (started, farm) = (Instant::now(), start(User::new()));
         let ready = time(started.elapsed().as_secs_f64());

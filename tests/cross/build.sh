@@ -25,6 +25,11 @@ build_for_windows() {
 
     mkdir -p "$folder"
     [ -f "$folder/prefix/system.reg" ] || "${wine[@]}" wineboot --init
+    # A service has the machine's variables, and none of its installer's.
+    local machine='HKLM\System\CurrentControlSet\Control\Session Manager\Environment'
+    "${wine[@]}" reg add "$machine" /v STANDIN_GPUS /d "GeForce RTX 3090,8.6,24576,GPU-aaaa,wddm" /f
+    "${wine[@]}" reg add "$machine" /v STANDIN_TENSORRT /d 8.4.1.5 /f
+    WINEPREFIX=$folder/prefix wineserver --wait
     mkdir -p "$nvsmi"
     cp "$cross/build/$WINDOWS/debug/trtfarm.exe" "$folder"
     "${mingw[@]}" -o "$folder/python.exe" tests/cross/python.c

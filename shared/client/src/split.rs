@@ -15,7 +15,8 @@ use trtfarm_core::{Context, Result};
 use crate::blocking;
 use crate::stamp::Stamp;
 
-const BLOCK: u64 = 4 << 20;
+/// A chunk that waits to be hashed keeps its whole block in memory.
+const BLOCK: u64 = 2 << 20;
 
 pub struct LocalFile {
     pub path: PathBuf,
