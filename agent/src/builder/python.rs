@@ -16,13 +16,6 @@ use crate::script::{Event, Script};
 use crate::supervise::workspace_limit;
 use crate::toolchain::Toolchain;
 
-/// With no GPU to wait for, TensorRT spends a third of a build in glibc's allocator and in page
-/// faults. These cut that at the same peak memory. Before glibc 2.30, the count may not pass 127.
-const TUNABLES: (&str, &str) = (
-    "GLIBC_TUNABLES",
-    "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=127:glibc.malloc.mxfast=0",
-);
-
 struct Python(Toolchain);
 
 pub fn builder(toolchain: &Toolchain) -> Shared {
@@ -81,11 +74,7 @@ impl Python {
         request["options"] = json!(job.spec.options);
         request["plugins"] = json!(job.paths(Role::Plugin));
         let workspace = workspace_limit(job);
-        let Script { mut launch, events } =
-            Script::new(&self.0.program, job.folder, command, request)?;
-        if job.supervisor.gpu.is_none() && std::env::var_os(TUNABLES.0).is_none() {
-            launch.env(TUNABLES.0, TUNABLES.1);
-        }
+        let Script { launch, events } = Script::new(&self.0.program, job.folder, command, request)?;
         let mut run = job.supervisor.run(launch, Some(events), |_| {}).await?;
         if command == "build" {
             run.was_building(job.spec, workspace);
