@@ -30,6 +30,11 @@ spec:
             - secretRef: { name: {{ .Values.coordinator.envSecret | quote }} }
           ports:
             - { name: http, containerPort: 7878 }
+          # Before it listens, it may wait for NATS's election and then read every queued job.
+          startupProbe:
+            tcpSocket: { port: http }
+            periodSeconds: 2
+            failureThreshold: 60
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             timeoutSeconds: 3
