@@ -38,7 +38,13 @@ impl Member {
 }
 
 impl Cluster {
+    /// Once in a long while, NATS 2.10 servers that start together elect a leader that counts too few
+    /// of them, and place no stream. That is not a fault under test, so such a cluster is replaced.
     pub fn start() -> Self {
+        (0..3).find_map(|_| Self::try_start()).expect("NATS never placed a stream")
+    }
+
+    fn try_start() -> Option<Self> {
         let (operator, minio) = (User::new(), Minio::start());
         let (mut links, mut members) = (Vec::new(), Vec::new());
         let mut link = |ports: &[u16]| {
@@ -98,7 +104,13 @@ impl Cluster {
                 .map(|(link, _)| *link)
                 .collect();
             let mut member = Member::start(format!("coordinator {index}"), command, own);
-            member.daemon = member.daemon.until_it_says("listening on");
+            let unplaced = |daemon: &Daemon| daemon.stderr().contains("no suitable peers");
+            member.daemon = member.daemon.until("it listens", |daemon| {
+                daemon.stderr().contains("listening on") || unplaced(daemon)
+            });
+            if unplaced(&member.daemon) {
+                return None;
+            }
             members.push(member);
         }
 
@@ -127,7 +139,7 @@ impl Cluster {
             command,
             links: store_links.map(|(link, _)| link).into(),
         });
-        Self {
+        Some(Self {
             members,
             front: Link::to(&fronts),
             admin,
@@ -137,7 +149,7 @@ impl Cluster {
             operator,
             _hosts: hosts,
             _minio_data: data,
-        }
+        })
     }
 
     pub fn cut_off(&self, member: usize, state: State) {
