@@ -34,7 +34,8 @@ build_for_windows() {
     cp "$cross/build/$WINDOWS/debug/trtfarm.exe" "$folder"
     "${mingw[@]}" -o "$folder/python.exe" tests/cross/python.c
     "${mingw[@]}" -shared -o "$nvsmi/nvml.dll" tests/standins/nvml.c
-    "${mingw[@]}" -shared -o "$folder/bcryptprimitives.dll" tests/cross/bcryptprimitives.c -ladvapi32
+    "${mingw[@]}" -shared -o "$folder/prefix/drive_c/windows/system32/bcryptprimitives.dll" \
+        tests/cross/bcryptprimitives.c -ladvapi32
     printf '#!/usr/bin/env bash\nexec %s"$@"\n' "$(printf '%q ' "${wine[@]}" "$folder/trtfarm.exe")" >"$folder/trtfarm"
     chmod +x "$folder/trtfarm"
 }
