@@ -8,6 +8,7 @@ from typing import Any, List, Optional
 from farm_host.channel import Events, Failure, say
 from farm_host.session import Session
 
+from .batch_axis import keeps_first_axis
 from .calibration import calibration_profile, make_calibrator
 from .protocol import BuildRequest, Built, Profile
 from .settings import configure
@@ -75,14 +76,16 @@ def build(request: BuildRequest, events: Events) -> None:
     if timing_cache is not None:
         with open(request["timing_cache"], "wb") as file:
             file.write(config.get_timing_cache().serialize())
-    described = [describe(tensor) for tensor in inputs]
+    described_inputs = [describe(tensor) for tensor in inputs]
     pin_axes(inputs, request["profiles"])
+    described_outputs = [describe(tensor) for tensor in outputs]
     events.send(
         Built(
             event="built",
             size=plan.nbytes,
-            inputs=described,
-            outputs=[describe(tensor) for tensor in outputs],
+            inputs=described_inputs,
+            outputs=described_outputs,
+            keeps_first_axis=keeps_first_axis(inputs, outputs, request["profiles"]),
             settings=settings,
             timing_caches_used=len(request["timing_caches"]),
         )

@@ -97,6 +97,7 @@ class Built(TypedDict):
     size: int
     inputs: List[Tensor]
     outputs: List[Tensor]
+    keeps_first_axis: Optional[bool]
     settings: Dict[str, Any]
     timing_caches_used: int
 

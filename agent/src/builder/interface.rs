@@ -53,6 +53,8 @@ pub struct Built {
     /// As the plan has them. Where they are left empty for an ONNX model, the model's are taken.
     pub inputs: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
+    /// See [`trtfarm_core::record::Product::keeps_first_axis`].
+    pub keeps_first_axis: Option<bool>,
     pub memory: PlanMemory,
     /// The settings really used.
     pub settings: BTreeMap<String, serde_json::Value>,

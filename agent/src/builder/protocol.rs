@@ -26,6 +26,7 @@ use super::typing::LayerTypes;
 const BUILDER_SCRIPT: &[Source] = python_sources![
     "builder.py",
     "farm_builder/__init__.py",
+    "farm_builder/batch_axis.py",
     "farm_builder/binding.py",
     "farm_builder/build.py",
     "farm_builder/calibration.py",
@@ -221,6 +222,8 @@ pub struct BuiltEvent {
     pub size: Option<u64>,
     pub inputs: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
+    /// Whether each output's first axis is the inputs', if TensorRT could tell.
+    pub keeps_first_axis: Option<bool>,
     /// The settings that were in force.
     pub settings: BTreeMap<String, serde_json::Value>,
     /// How many of the request's timing caches, from the first, were merged or found unusable.

@@ -53,6 +53,7 @@ impl Builder for Python {
             reported_size: reply.size,
             inputs: reply.inputs,
             outputs: reply.outputs,
+            keeps_first_axis: reply.keeps_first_axis,
             settings: reply.settings,
             timing_caches_used: reply.timing_caches_used,
             memory: log.built(self.0.flavor),

@@ -45,6 +45,7 @@ mod tests {
             companions: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
+            keeps_first_axis: None,
             settings: Default::default(),
             memory: Default::default(),
             graph: None,

@@ -259,6 +259,7 @@ impl Intake {
             extension: None,
             inputs: Vec::new(),
             outputs: Vec::new(),
+            keeps_first_axis: None,
             settings: Default::default(),
             memory: Default::default(),
             graph: None,

@@ -118,6 +118,7 @@ impl Farm {
             companions: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
+            keeps_first_axis: None,
             settings: Default::default(),
             memory: PlanMemory {
                 weights: Some(model.weights_mib * unit),

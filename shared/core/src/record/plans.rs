@@ -68,6 +68,10 @@ pub struct Product {
     pub companions: Vec<Companion>,
     pub inputs: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
+    /// Whether TensorRT gives every output the inputs' first axis as its own first axis, and as no
+    /// other. Absent if the builder could not tell.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub keeps_first_axis: Option<bool>,
     /// The builder settings really used, those that the user left open included.
     pub settings: BTreeMap<String, serde_json::Value>,
     pub memory: PlanMemory,
