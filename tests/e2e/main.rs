@@ -10,6 +10,7 @@ mod builders;
 mod cases;
 mod config;
 mod conformance;
+mod consumers;
 mod doctor;
 mod economy;
 mod estimate;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use trtfarm_base::size;
-use trtfarm_core::name::{DeviceName, Reference};
+use trtfarm_core::name::{DeviceName, ModelName, Reference};
 use trtfarm_core::selector::Selector;
 use trtfarm_workflow::deliver::layout::Layout;
 
@@ -25,6 +25,12 @@ pub struct Fetch {
     /// What is to read the plan
     #[arg(long, value_parser = layout(), default_value_t, ignore_case = true)]
     pub layout: Layout,
+    /// Your own part of config.pbtxt, or nvinfer keys, to merge in. Or a folder with MODEL.pbtxt or MODEL.nvinfer.txt for each model
+    #[arg(long, value_name = "FILE")]
+    pub settings: Option<PathBuf>,
+    /// What the model is called in the folder [default: its own name, or `model` for a digest]
+    #[arg(long)]
+    pub name: Option<ModelName>,
     /// Fetch what trtfarm.lock pins: for NAME, or for every model, into a folder
     #[arg(long)]
     pub locked: bool,

@@ -25,15 +25,23 @@ fn is_replaceable(path: &Path) -> bool {
     path.metadata().ok().is_none_or(|found| found.is_file())
 }
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 impl Staged {
     /// An empty file in the folder of `destination`, which is created if need be.
     pub fn beside(destination: &Path) -> Result<Self> {
+        Self::within(folder_of(destination), destination)
+    }
+
+    /// An empty file in `folder`, which is above `destination`. The folders between the two are
+    /// created only when it is committed.
+    pub fn within(folder: &Path, destination: &Path) -> Result<Self> {
         if !is_replaceable(destination) {
             return Err(Problem::input(format!("{} is not a regular file", destination.display()))
                 .hint("Name a file to write or replace."));
         }
-        let folder =
-            destination.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let mut builder = tempfile::Builder::new();
         builder.prefix(STAGING_PREFIX);
         #[cfg(unix)]
@@ -79,6 +87,7 @@ impl Staged {
     /// Replaces the destination in one step, for files that a power cut may take.
     pub fn commit_unsynced(self) -> Result<()> {
         let step = self.step();
+        std::fs::create_dir_all(folder_of(&self.destination)).context(&step)?;
         self.file.persist(&self.destination).map(drop).context(step)
     }
 
@@ -95,9 +104,19 @@ impl Staged {
 /// Removes the unfinished files that killed processes left in `folder`. A living one holds a lock on
 /// its file from before the first byte.
 pub fn sweep(folder: &Path) {
+    sweep_from_size(folder, 1);
+}
+
+/// The same, with those that have no byte yet, for a folder that no other process is writing to.
+pub fn sweep_empty_too(folder: &Path) {
+    sweep_from_size(folder, 0);
+}
+
+fn sweep_from_size(folder: &Path, size: u64) {
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        let is_left =
-            |file: File| file.metadata().is_ok_and(|it| it.len() > 0) && file.try_lock().is_ok();
+        let is_left = |file: File| {
+            file.metadata().is_ok_and(|it| it.len() >= size) && file.try_lock().is_ok()
+        };
         if entry.file_name().as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes())
             && File::open(entry.path()).is_ok_and(is_left)
         {

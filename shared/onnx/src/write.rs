@@ -19,9 +19,11 @@ pub(crate) fn text(field: u64, text: &str) -> Vec<u8> {
 }
 
 /// The model through which ONNX Runtime loads a plan, which is the file `plan` beside it.
+/// `provider` is the execution provider that can load it.
 pub fn ep_context(
     name: &str,
     plan: &str,
+    provider: &str,
     capability: ComputeCapability,
     inputs: &[Tensor],
     outputs: &[Tensor],
@@ -41,6 +43,7 @@ pub fn ep_context(
             &nest(5, &[&text(1, "embed_mode"), &number(3, 0), &number(20, INT)]),
             &string("ep_cache_context", plan),
             &string("hardware_architecture", &format!("{}{}", capability.0, capability.1)),
+            &string("source", provider),
             &text(7, DOMAIN),
         ],
     );

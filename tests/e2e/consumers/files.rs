@@ -2,43 +2,31 @@
 
 use serde_json::{Value, json};
 
+use super::config;
 use crate::support::*;
 
 const OUTPUT: &str = "out \"0\"\n;é\\";
 const LABEL: &str = "it's \"a\"\ncafé; <b>";
 
-fn triton(user: &User, file: &str) -> Value {
-    let read = format!(
-        "import ast
-from google.protobuf import json_format, text_format
-from tritonclient.grpc.model_config_pb2 import ModelConfig
-config = text_format.Parse(open('repo/{file}').read(), ModelConfig())
-read = json_format.MessageToDict(config, preserving_proto_field_name=True)
-if 'metadata' in config.parameters:
-    read['metadata'] = ast.literal_eval(config.parameters['metadata'].string_value)
-print(json.dumps(read))"
-    );
-    user.python("triton", &read)
-}
-
 #[test]
 fn each_layout_is_read_back_with_its_names_and_metadata_as_text() {
     let user = User::with_tensorrt();
     let built = user.json("build yolo.onnx --shape images=1..4x3x32x64 -t rtx-sm86 -t rtx-sm89", 0);
-    let plan = super::plan_of(&built, "yolo", "rtx-sm86");
+    let sm86 = list(&built["builds"]).iter().find(|it| it["target"]["gpu"] == "rtx-sm86").unwrap();
+    let plan = text(&sm86["plan"]["sha256"]);
 
     let ran = user.run("fetch yolo --layout Triton -t rtx-sm86 -t rtx-sm89 --out repo", 0);
     assert_has(&ran.stderr, "not plain data: kpt_shape");
-    let config = triton(&user, "yolo/config.pbtxt");
-    assert_eq!((&config["name"], &config["max_batch_size"]), (&json!("yolo"), &json!(4)));
+    let read = config(&user, "yolo/config.pbtxt");
+    assert_eq!((&read["name"], &read["max_batch_size"]), (&json!("yolo"), &json!(4)));
     let tensor =
         |name| json!([{"name": name, "data_type": "TYPE_FP32", "dims": ["3", "32", "64"]}]);
-    assert_eq!((&config["input"], &config["output"]), (&tensor("images"), &tensor(OUTPUT)));
-    assert_eq!(config["metadata"]["names"]["1"], LABEL);
-    let file = text(&config["cc_model_filenames"]["8.6"]);
+    assert_eq!((&read["input"], &read["output"]), (&tensor("images"), &tensor(OUTPUT)));
+    assert_eq!(read["metadata"]["names"]["1"], LABEL);
+    let file = text(&read["cc_model_filenames"]["8.6"]);
     assert_eq!(sha256(&user.path(&format!("repo/yolo/1/{file}"))), plan);
     assert_eq!(
-        triton(&user, &format!("yolo/configs/{}", file.replace(".plan", ".pbtxt")))["default_model_filename"],
+        config(&user, &format!("yolo/configs/{}", file.replace(".plan", ".pbtxt")))["default_model_filename"],
         file
     );
     user.run("fetch yolo --layout triton -t rtx-sm86 --out repo", 0);
@@ -55,8 +43,8 @@ onnx.checker.check_model(model)
 values = {it.name: it.s.decode() if it.s else it.i for it in node.attribute}
 dims = [it.dim_value for it in output.type.tensor_type.shape.dim]
 print(json.dumps([node.domain, node.op_type, values, output.name, dims]))";
-    let values =
-        json!({"embed_mode": 0, "ep_cache_context": "yolo.engine", "hardware_architecture": "86"});
+    let values = json!({"embed_mode": 0, "ep_cache_context": "yolo.engine", "hardware_architecture": "86",
+        "source": "NvTensorRTRTXExecutionProvider"});
     assert_eq!(
         user.python("python", read),
         json!(["com.microsoft", "EPContext", values, OUTPUT, [0, 3, 32, 64]])
@@ -69,7 +57,8 @@ keys = configparser.ConfigParser()
 keys.read('ds/yolo.nvinfer.txt', 'utf-8')
 print(json.dumps(dict(keys['property'])))";
     let keys = json!({"model-engine-file": "yolo.engine", "batch-size": "4", "network-mode": "0", "infer-dims": "3;32;64",
-        "output-blob-names": r#"out\s"0"\n\;é\\"#, "labelfile-path": "yolo.labels.txt", "num-detected-classes": "2"});
+        "output-blob-names": r#"out\s"0"\n\;é\\"#, "labelfile-path": "yolo.labels.txt", "num-detected-classes": "2",
+        "gie-unique-id": "1", "network-type": "0", "net-scale-factor": (1.0_f64 / 255.0).to_string()});
     assert_eq!(user.python("python", read), keys);
     assert_eq!(user.text("ds/yolo.labels.txt"), "person\nit's \"a\" café  <b>\n");
 
@@ -109,11 +98,11 @@ fn triton_batches_only_what_can_be_batched() {
     ] {
         user.build(&format!("{model} -t rtx-sm86 --name m"), 0);
         user.run("fetch m --layout triton -t rtx-sm86 --out repo", 0);
-        let config = triton(&user, "m/config.pbtxt");
+        let read = config(&user, "m/config.pbtxt");
         assert_eq!(
-            [&config["max_batch_size"], &config["input"][0]["dims"], &config["output"][0]["dims"]],
+            [&read["max_batch_size"], &read["input"][0]["dims"], &read["output"][0]["dims"]],
             [&batch, &input, &output]
         );
     }
-    assert_eq!(triton(&user, "m/config.pbtxt")["instance_group"][0]["profile"], json!(["0", "1"]));
+    assert_eq!(config(&user, "m/config.pbtxt")["instance_group"][0]["profile"], json!(["0", "1"]));
 }

@@ -2,7 +2,6 @@
 
 mod ci;
 mod device;
-mod layouts;
 mod project;
 mod python;
 mod tags;

@@ -11,7 +11,7 @@ use trtfarm_core::name::Reference;
 use trtfarm_core::target::Target;
 use trtfarm_core::{Code, Problem, Result};
 
-use super::layout::{Layout, Served};
+use super::layout::{Layout, Model, Served};
 use super::{Installer, Origin, Plan, file_name};
 use crate::Context;
 
@@ -73,9 +73,11 @@ pub async fn write_plans(
             path.set_extension(format!("{}.{extension}", build.job));
         }
         let served = Served { manifest, capability: manifest.target.compute_capability };
-        let items = Layout::Plan.lay(&build.name.model, &[served], &path)?.items;
+        let model =
+            Model { name: &build.name.model, owner: &build.name.to_string(), settings: None };
+        let items = Layout::Plan.lay(model, &[served], &path)?.items;
         let installer = Installer { client: &origin.client, progress: context.progress, transfer };
-        installer.stage(&Installer::lacking(&items).await?).await?.commit()?;
+        installer.stage(&Installer::lacking(&items).await?, None).await?.commit()?;
         plan.path = Some(path.display().to_string());
         written.push(path);
     }

@@ -1,15 +1,13 @@
-//! Replaces a set of files so that, whatever happens, the old set can be had back.
+//! Writes new files beside those that they are to replace.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use trtfarm_client::Client;
 use trtfarm_client::download::Transfer;
 use trtfarm_client::staged::{Staged, is_in_place, sweep};
 use trtfarm_core::file::Blob;
 use trtfarm_core::name::Namespace;
-use trtfarm_core::{Context, Digest, Problem, Result, record};
+use trtfarm_core::{Problem, Result};
 
 use crate::Progress;
 
@@ -35,18 +33,6 @@ pub struct Installer<'a> {
 
 /// New files that have arrived whole, and have replaced nothing yet.
 pub struct Ready(Vec<Staged>);
-
-/// Files that have been replaced. Unless this is kept, dropping it puts the old ones back.
-pub struct Replaced {
-    journal: Option<PathBuf>,
-    entries: Vec<Entry>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    path: PathBuf,
-    existed: bool,
-}
 
 impl Installer<'_> {
     /// Those of `items` that are not in place.
@@ -74,11 +60,24 @@ impl Installer<'_> {
         Ok(lacking)
     }
 
-    pub async fn stage(&self, items: &[&Item]) -> Result<Ready> {
+    /// A file whose folder does not exist yet waits in `root`, if that is given. So a model's folder
+    /// is never there without its files, which would stop Triton from starting.
+    pub async fn stage(&self, items: &[&Item], root: Option<&Path>) -> Result<Ready> {
         let mut staged = Vec::new();
         for Item { path, prefix, stored } in items {
-            sweep(&path.with_file_name("."));
-            let file = Staged::holding(path, prefix)?;
+            let mut folders = path.ancestors().skip(1);
+            let nearest = root.and_then(|root| folders.find(|it| *it == root || it.is_dir()));
+            let mut file = match nearest {
+                Some(folder) => {
+                    sweep(folder);
+                    Staged::within(folder, path)?
+                }
+                None => {
+                    sweep(&path.with_file_name("."));
+                    Staged::beside(path)?
+                }
+            };
+            file.append(prefix)?;
             if let Some((namespace, blob)) = stored {
                 let meter = self.progress.meter(&path.display().to_string());
                 let count = |bytes| meter.count("fetching", bytes, Some(blob.size));
@@ -91,79 +90,12 @@ impl Installer<'_> {
     }
 }
 
-fn backup(path: &Path) -> PathBuf {
-    let name = Digest::of(path.file_name().unwrap_or_default().as_encoded_bytes());
-    path.with_file_name(format!(".trtfarm-old-{}", name.short()))
-}
-
 impl Ready {
+    pub fn destinations(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(Staged::destination)
+    }
+
     pub fn commit(self) -> Result<()> {
         self.0.into_iter().try_for_each(Staged::commit_unsynced)
-    }
-
-    /// Puts the new files in place and removes the `obsolete` ones. `journal` lets
-    /// [`Self::recover`] undo that if this process is killed.
-    pub fn replace(self, obsolete: &[PathBuf], journal: Option<&Path>) -> Result<Replaced> {
-        let mut replaced = Replaced { journal: journal.map(Path::to_owned), entries: Vec::new() };
-        for path in
-            self.0.iter().map(Staged::destination).chain(obsolete.iter().map(PathBuf::as_path))
-        {
-            let path = std::path::absolute(path).context("could not find the current folder")?;
-            let old = backup(&path);
-            let existed = path.exists();
-            let _ = fs::remove_file(&old);
-            if existed {
-                let kept = fs::hard_link(&path, &old).or_else(|_| fs::copy(&path, &old).map(drop));
-                kept.context(format_args!("could not keep the old {}", path.display()))?;
-            }
-            replaced.entries.push(Entry { path, existed });
-        }
-        if let Some(journal) = journal {
-            Staged::holding(journal, record::encode(&replaced.entries).as_bytes())?.commit_now()?;
-        }
-        self.commit()?;
-        obsolete.iter().for_each(|path| drop(fs::remove_file(path)));
-        Ok(replaced)
-    }
-
-    /// Undoes a replacement whose process was killed before it decided, and says whether there was one.
-    pub fn recover(journal: &Path) -> bool {
-        let entries = fs::read(journal).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let Some(entries) = entries else { return false };
-        Replaced { journal: Some(journal.to_owned()), entries }.roll_back();
-        true
-    }
-}
-
-impl Replaced {
-    pub fn keep(mut self) {
-        self.remove_journal();
-        for entry in self.entries.drain(..) {
-            let _ = fs::remove_file(backup(&entry.path));
-        }
-    }
-
-    /// Puts the old files back.
-    fn roll_back(&mut self) {
-        for Entry { path, existed } in self.entries.drain(..).rev() {
-            let old = backup(&path);
-            let _ = if existed { fs::rename(&old, &path) } else { fs::remove_file(&path) };
-            // Renaming one link of a file over another does nothing.
-            let _ = fs::remove_file(old);
-        }
-        self.remove_journal();
-    }
-
-    fn remove_journal(&mut self) {
-        if let Some(journal) = self.journal.take() {
-            let _ = fs::remove_file(journal);
-        }
-    }
-}
-
-/// A fetch can be interrupted at any `await`, and must then leave the old files.
-impl Drop for Replaced {
-    fn drop(&mut self) {
-        self.roll_back();
     }
 }

@@ -5,6 +5,7 @@ pub mod bundle;
 mod install;
 pub mod layout;
 mod release;
+mod replacement;
 mod trust;
 
 use trtfarm_core::name::Name;
@@ -13,6 +14,7 @@ use trtfarm_core::record::Manifest;
 pub use self::built::{Output, write_plans};
 pub use self::install::{Installer, Item, Ready};
 pub use self::release::{Plan, Verified};
+pub use self::replacement::Replacement;
 pub(crate) use self::trust::BUNDLES;
 pub use self::trust::Origin;
 

@@ -5,7 +5,7 @@ use trtfarm_core::choose;
 use trtfarm_core::record::Level;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::target::Target;
-use trtfarm_core::version::ComputeCapability;
+use trtfarm_core::version::{ComputeCapability, Flavor};
 use trtfarm_core::{Code, Digest, Result};
 use trtfarm_host::toolchain;
 
@@ -21,6 +21,13 @@ pub struct Chooser<'a> {
     named: Vec<Selector>,
     /// For each of this host's GPUs that is to be served, its targets.
     gpus: Vec<Vec<Target>>,
+}
+
+#[derive(Clone, Copy)]
+enum Device<'a> {
+    Named(&'a Selector),
+    /// One of this host's GPUs, with its targets.
+    Own(&'a [Target]),
 }
 
 impl<'a> Chooser<'a> {
@@ -79,21 +86,45 @@ impl<'a> Chooser<'a> {
     }
 
     async fn among<'p>(&self, all: &[&'p Plan], what: &str) -> Result<Vec<Served<'p>>> {
-        let plans: Vec<choose::Plan<'_>> = all.iter().map(|plan| (&plan.manifest).into()).collect();
+        // A plan that the layout's consumer cannot load is taken only where there is no other.
+        let mut loadable = all.to_vec();
+        if self.args.layout.loads_only_classic() {
+            loadable.retain(|plan| plan.manifest.target.flavor == Flavor::Classic);
+        }
+        if loadable.is_empty() {
+            loadable = all.to_vec();
+        }
+        let named = self.named.iter().map(Device::Named);
         let mut chosen = Vec::new();
-        for selector in &self.named {
-            chosen.push(self.for_selector(&plans, selector, what).await?);
+        for device in named.chain(self.gpus.iter().map(|own| Device::Own(own))) {
+            chosen.push(match self.for_device(&loadable, device, what).await {
+                Err(miss)
+                    if matches!(miss.code, Code::NotFound | Code::NoSuchTarget)
+                        && loadable.len() < all.len() =>
+                {
+                    self.for_device(all, device, what).await?
+                }
+                answer => answer?,
+            });
         }
-        for own in &self.gpus {
-            chosen.push((self.for_gpu(&plans, own, what).await?, own[0].compute_capability));
+        if let Some(Plan { manifest, .. }) = loadable.first().filter(|_| chosen.is_empty()) {
+            chosen.push(Served { manifest, capability: manifest.target.compute_capability });
         }
-        if chosen.is_empty() {
-            chosen.extend(plans.first().map(|plan| (0, plan.target.compute_capability)));
-        }
-        Ok(chosen
-            .into_iter()
-            .map(|(index, capability)| Served { manifest: &all[index].manifest, capability })
-            .collect())
+        Ok(chosen)
+    }
+
+    async fn for_device<'p>(
+        &self,
+        all: &[&'p Plan],
+        device: Device<'_>,
+        what: &str,
+    ) -> Result<Served<'p>> {
+        let plans: Vec<choose::Plan<'_>> = all.iter().map(|plan| (&plan.manifest).into()).collect();
+        let (index, capability) = match device {
+            Device::Named(selector) => self.for_selector(&plans, selector, what).await?,
+            Device::Own(own) => (self.for_gpu(&plans, own, what).await?, own[0].compute_capability),
+        };
+        Ok(Served { manifest: &all[index].manifest, capability })
     }
 
     async fn known_targets(&self) -> Result<Vec<Target>> {

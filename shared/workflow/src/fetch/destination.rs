@@ -5,12 +5,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use trtfarm_client::staged::Staged;
-use trtfarm_core::name::Reference;
+use trtfarm_core::name::{ModelName, Reference};
 use trtfarm_core::{Code, Context as _, Digest, Problem, Result};
 
 use super::state::State;
 use super::wanted::Wanted;
-use crate::deliver::Ready;
+use crate::deliver::Replacement;
 use crate::{Context, Progress};
 
 /// It is held against other fetches to the same path.
@@ -36,14 +36,29 @@ fn shared_lock_path(out: &Path) -> PathBuf {
     std::env::temp_dir().join(format!("trtfarm-fetch-{name}.lock"))
 }
 
+fn read_state(path: &Path) -> Option<State> {
+    path.extension().filter(|extension| *extension == "json")?;
+    serde_json::from_slice(&std::fs::read(path).ok()?)
+        .ok()
+        .filter(|state: &State| !state.fetched.plans.is_empty())
+}
+
 impl<'a> Destination<'a> {
-    pub async fn take(context: &Context<'a>, out: &Path, wanted: &Wanted) -> Result<Self> {
+    pub async fn take(
+        context: &Context<'a>,
+        out: &Path,
+        wanted: &Wanted,
+        renamed: Option<&ModelName>,
+    ) -> Result<Self> {
         // Several models share a folder, and each has its own state there.
-        let models = match wanted {
+        let mut models = match wanted {
             Wanted::Named(Reference::Tagged(name, _)) => name.to_string(),
             Wanted::Named(Reference::Plan(_)) => String::new(),
             Wanted::Locked(models) => trtfarm_base::text::join(models.keys(), " "),
         };
+        if let Some(name) = renamed {
+            models += &format!(" as {name}");
+        }
         let out = std::path::absolute(out).context("could not find the current folder")?;
         let base = context
             .home
@@ -53,7 +68,7 @@ impl<'a> Destination<'a> {
         let shared_lock = trtfarm_process::lock(&shared_lock_path(&out), waiting).await;
         let lock = trtfarm_process::lock(&base.with_extension("lock"), waiting).await;
         let journal = base.with_extension("undo");
-        if Ready::recover(&journal) {
+        if Replacement::recover(&journal) {
             context.progress.warn("an earlier fetch was killed before it was done, so the files from before it were put back");
         }
         let refusal = lock.as_ref().err().cloned();
@@ -71,6 +86,11 @@ impl<'a> Destination<'a> {
         Ok(destination)
     }
 
+    /// Where [`Self::journal`] is, whether or not it can be written.
+    pub fn journal_path(&self) -> &Path {
+        &self.journal
+    }
+
     /// Where to record a replacement, so that it can be undone after a kill.
     pub fn journal(&self) -> Option<&Path> {
         if let Err(problem) = Staged::holding(&self.journal, b"[]") {
@@ -80,9 +100,15 @@ impl<'a> Destination<'a> {
     }
 
     pub fn state(&self) -> Option<State> {
-        serde_json::from_slice(&std::fs::read(&self.state).ok()?)
-            .ok()
-            .filter(|state: &State| !state.fetched.plans.is_empty())
+        read_state(&self.state)
+    }
+
+    /// The states of all the models that were fetched to this path, this one's included.
+    pub fn all_states(&self) -> Vec<State> {
+        let entries = std::fs::read_dir(self.state.with_file_name(".")).into_iter().flatten();
+        let paths = entries.flatten().map(|entry| entry.path());
+        let here = paths.filter(|path| path.file_prefix() == self.state.file_prefix());
+        here.filter_map(|path| read_state(&path)).collect()
     }
 
     pub fn save(&self, state: &State) {

@@ -24,11 +24,16 @@ pub async fn download(
     context: &Context<'_>,
     args: &Fetch,
     origin: &Origin,
+    out: &Path,
     lacking: &[&Item],
     seeds: &[PathBuf],
 ) -> Result<(Ready, u64)> {
     let cache = ChunkCache::new(context.home.join("chunks"));
     let needed = lacking.iter().map(|item| item.size()).sum::<u64>() + SMALL_FILES;
+    let root = args.layout.is_folder().then_some(out);
+    if let Some(root) = root {
+        sweep(root);
+    }
     for item in lacking {
         make_room(&cache, &item.path.with_file_name("."), needed)?;
     }
@@ -42,7 +47,7 @@ pub async fn download(
         progress: context.progress,
         transfer: &transfer,
     };
-    let staged = installer.stage(lacking).await;
+    let staged = installer.stage(lacking, root).await;
     // What arrived before the link broke is kept, for the next fetch to resume from.
     if staged.as_ref().is_err_and(|problem| !problem.is_transient()) {
         transfer.reuse.discard_new();

@@ -3,8 +3,11 @@
 mod choice;
 mod destination;
 mod download;
+mod edits;
 mod hooks;
+mod owner;
 mod resolve;
+mod settings;
 mod state;
 mod wanted;
 
@@ -13,21 +16,23 @@ use std::sync::Arc;
 
 use trtfarm_client::Client;
 use trtfarm_core::api::{CheckIn, Newest};
-use trtfarm_core::name::{DeviceName, Name, Reference};
+use trtfarm_core::name::{DeviceName, ModelName, Name, Reference};
 use trtfarm_core::selector::Selector;
 use trtfarm_core::{Digest, Problem, Result};
 
 use self::choice::Chooser;
 use self::destination::Destination;
 use self::download::download;
-use self::resolve::resolve;
+use self::edits::EditGuard;
+use self::resolve::{Resolved, resolve};
+use self::settings::GivenSettings;
 use self::state::State;
 pub use self::state::{Fetched, FetchedPlan};
 use self::wanted::{Wanted, wanted};
 use crate::Context;
 use crate::deliver::bundle::Bundle;
 use crate::deliver::layout::Layout;
-use crate::deliver::{Installer, Item, Origin};
+use crate::deliver::{Installer, Origin, Replacement};
 
 /// What to fetch, and how. Each field is the flag of `trtfarm fetch` with that name.
 pub struct Fetch {
@@ -35,6 +40,8 @@ pub struct Fetch {
     pub target: Vec<Selector>,
     pub out: Option<PathBuf>,
     pub layout: Layout,
+    pub settings: Option<PathBuf>,
+    pub name: Option<ModelName>,
     pub locked: bool,
     pub bundle: Option<PathBuf>,
     pub check: Option<String>,
@@ -59,6 +66,7 @@ pub async fn run(
     connect: impl Future<Output = Result<Client>>,
 ) -> Result<Done> {
     check_flags(args)?;
+    let settings = GivenSettings::read(args)?;
     let (origin, bundled) = match &args.bundle {
         Some(path) => {
             let bundle = Bundle::open(path)?;
@@ -70,7 +78,7 @@ pub async fn run(
     let wanted = wanted(context, args, bundled)?;
     let chooser = Chooser::new(context, &origin, args).await?;
     let out = args.out.clone().unwrap_or_else(|| default_folder(context, args, &wanted));
-    let destination = Destination::take(context, &out, &wanted).await?;
+    let destination = Destination::take(context, &out, &wanted, args.name.as_ref()).await?;
     let asked = Digest::of_json(
         "fetch",
         &(
@@ -81,6 +89,8 @@ pub async fn run(
             chooser.identity(),
             out.to_string_lossy(),
             args.layout,
+            settings.identity(),
+            &args.name,
             args.allow_imported,
         ),
     );
@@ -91,13 +101,15 @@ pub async fn run(
             (old, None)
         }
         _ => {
-            let (fetched, items) = resolve(context, args, &origin, &chooser, &wanted, &out).await?;
+            let resolved =
+                resolve(context, args, &origin, &chooser, &wanted, &settings, &out).await?;
+            let fetched = resolved.fetched.clone();
             let mut state = State::new(asked, origin.name(), wanted.identity(), fetched);
             if let Some(old) = old.as_ref().filter(|_| !origin.is_local() && !args.force) {
                 old.allow_successor(&state)?;
             }
             let downloaded =
-                install(context, args, &origin, &destination, old, &mut state, &items).await?;
+                install(context, args, &origin, &destination, old, &mut state, &resolved).await?;
             if let Err(problem) = check_in(&origin, args, &wanted, &state.fetched).await {
                 context
                     .progress
@@ -136,6 +148,14 @@ fn check_flags(args: &Fetch) -> Result<()> {
     if args.limit_rate == Some(0) {
         return Err(Problem::input("--limit-rate 0 would download nothing")
             .hint("Leave it out for no limit."));
+    }
+    if args.name.is_some() && args.locked && args.plan.is_none() {
+        return Err(Problem::input("--name names one model, and --locked alone fetches them all")
+            .hint("Say which model to fetch, or leave out --name."));
+    }
+    if args.name.is_some() && !args.layout.is_folder() && !is_among_others(args) {
+        return Err(Problem::input("--out already names the plan's file")
+            .hint("Leave out --name, which is for the layouts that are folders."));
     }
     let Some(out) = &args.out else { return Ok(()) };
     if args.layout.is_folder() && out.is_file() {
@@ -197,7 +217,7 @@ async fn check_in(
     origin.client.check_in(name, tag, &check_in, fetched.revision_digest).await.map(Some)
 }
 
-/// Puts `items` in place and saves `state`. Returns the bytes downloaded, or `None` if every file
+/// Puts the files in place and saves `state`. Returns the bytes downloaded, or `None` if every file
 /// was in place.
 async fn install(
     context: &Context<'_>,
@@ -206,9 +226,14 @@ async fn install(
     destination: &Destination<'_>,
     old: Option<State>,
     state: &mut State,
-    items: &[Item],
+    resolved: &Resolved,
 ) -> Result<Option<u64>> {
+    let items = &resolved.items;
     let lacking = Installer::lacking(items).await?;
+    let states = destination.all_states();
+    let guard = EditGuard { context, args, origin, states: &states };
+    let cleared = guard.check(&resolved.configs, &lacking).await?;
+    owner::warn_of_takeover(context.progress, args, &states, resolved, &lacking);
     let obsolete = match &old {
         Some(old) if args.layout == Layout::Triton => old.files_beyond(items),
         _ => Vec::new(),
@@ -226,14 +251,17 @@ async fn install(
 
     let stored = items.iter().filter(|item| item.stored.is_some()).map(|item| item.path.clone());
     let seeds: Vec<PathBuf> = stored.chain(obsolete.iter().cloned()).collect();
-    let (ready, downloaded) = download(context, args, origin, &lacking, &seeds).await?;
-    let replaced = ready.replace(&obsolete, destination.journal())?;
+    let mut replacement = Replacement::begin(&lacking, destination.journal_path())?;
+    let out = Path::new(&resolved.fetched.path);
+    let (ready, downloaded) = download(context, args, origin, out, &lacking, &seeds).await?;
+    cleared.confirm()?;
+    replacement.apply(ready, &obsolete, destination.journal())?;
     check(args, &state.fetched, "The files are as they were before this fetch.").await?;
     // The hook is owed before the new files are final, so that no kill can lose it.
     state.owes_hook = args.on_change.is_some();
     state.note_files(items);
     destination.save(state);
-    replaced.keep();
+    replacement.keep();
     Ok(Some(downloaded))
 }
 

@@ -10,11 +10,19 @@ use trtfarm_core::{Code, Digest, Problem, Result};
 use super::Fetch;
 use super::choice::Chooser;
 use super::is_among_others;
+use super::owner::owner_of;
+use super::settings::GivenSettings;
 use super::state::{Fetched, FetchedPlan};
 use super::wanted::Wanted;
 use crate::Context;
-use crate::deliver::layout::Served;
+use crate::deliver::layout::{Config, Model, Served};
 use crate::deliver::{Item, Origin, Plan, Verified};
+
+pub struct Resolved {
+    pub fetched: Fetched,
+    pub items: Vec<Item>,
+    pub configs: Vec<Config>,
+}
 
 /// The plans that the lock file pins for one model. A bundle may hold only some.
 async fn locked(
@@ -56,8 +64,9 @@ pub async fn resolve(
     origin: &Origin,
     chooser: &Chooser<'_>,
     wanted: &Wanted,
+    settings: &GivenSettings,
     out: &Path,
-) -> Result<(Fetched, Vec<Item>)> {
+) -> Result<Resolved> {
     let mut releases = Vec::new();
     match wanted {
         Wanted::Named(reference) => {
@@ -79,6 +88,8 @@ pub async fn resolve(
     }
     let mut plans = Vec::new();
     let mut items = Vec::new();
+    let mut configs = Vec::new();
+    let mut names = Vec::new();
     let mut misses = Vec::new();
     for (name, what, release) in &releases {
         let by_digest = matches!(wanted, Wanted::Named(Reference::Plan(_)));
@@ -90,11 +101,14 @@ pub async fn resolve(
             }
             answer => answer?,
         };
+        let name = args.name.as_ref().unwrap_or(&name.model);
+        names.push(name);
         let path = match is_among_others(args) {
-            true => args.layout.within(out, name.model.as_str(), served[0].manifest),
+            true => args.layout.within(out, name.as_str(), served[0].manifest),
             false => out.to_owned(),
         };
-        let laid = args.layout.lay(&name.model, &served, &path)?;
+        let model = Model { name, owner: &owner_of(what), settings: settings.of(name) };
+        let laid = args.layout.lay(model, &served, &path)?;
         std::collections::BTreeSet::from_iter(&laid.warnings)
             .into_iter()
             .for_each(|it| context.progress.warn(it));
@@ -110,16 +124,18 @@ pub async fn resolve(
             });
         }
         items.extend(laid.items);
+        configs.extend(laid.configs);
     }
     if plans.is_empty() {
         return Err(misses.remove(0));
     }
     misses.iter().for_each(|miss| context.progress.warn(&miss.message));
+    settings.warn_if_unused(context.progress, args, &names);
     plans.dedup_by(|a, b| a.file == b.file);
     let is_one_file = !args.layout.is_folder() && (args.plan.is_some() || !args.locked);
     let path = if is_one_file { plans[0].file.clone() } else { out.display().to_string() };
     let (_, _, Verified { revision, revision_digest, .. }) = releases[0];
-    Ok((Fetched { path, revision, revision_digest, plans }, items))
+    Ok(Resolved { fetched: Fetched { path, revision, revision_digest, plans }, items, configs })
 }
 
 fn warn_of_system(context: &Context<'_>, target: &Target) {

@@ -50,8 +50,8 @@ fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
     Some((metadata.len(), metadata.modified().ok()?))
 }
 
-fn absolute(item: &Item) -> PathBuf {
-    std::path::absolute(&item.path).unwrap_or_else(|_| item.path.clone())
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
 impl State {
@@ -67,11 +67,30 @@ impl State {
     }
 
     pub fn note_files(&mut self, items: &[Item]) {
-        self.files = items.iter().map(|item| (absolute(item), stamp(&item.path))).collect();
+        self.files = items.iter().map(|item| (absolute(&item.path), stamp(&item.path))).collect();
     }
 
     pub fn is_intact(&self) -> bool {
         self.files.iter().all(|(path, then)| then.is_some() && stamp(path) == *then)
+    }
+
+    pub fn has_written(&self, path: &Path) -> bool {
+        self.files.contains_key(&absolute(path))
+    }
+
+    /// Whether it wrote the file at `path`, and nobody has touched that since.
+    pub fn has_intact(&self, path: &Path) -> bool {
+        self.files.get(&absolute(path)).is_some_and(|then| then.is_some() && stamp(path) == *then)
+    }
+
+    /// Its plan that still lies at `path`.
+    pub fn plan_at(&self, path: &Path) -> Option<&FetchedPlan> {
+        // The plan's path is as it was typed, perhaps in another folder.
+        let below = |plan: &&FetchedPlan| {
+            let file = Path::new(&plan.file);
+            file.strip_prefix(&self.fetched.path).is_ok_and(|below| path.ends_with(below))
+        };
+        self.fetched.plans.iter().find(below).filter(|_| self.has_intact(path))
     }
 
     /// Its files that are not among `items`, and that nobody has touched since.
@@ -79,7 +98,7 @@ impl State {
         let is_left = |(path, then): &(&PathBuf, &Option<_>)| {
             then.is_some()
                 && stamp(path) == **then
-                && items.iter().all(|item| absolute(item) != **path)
+                && items.iter().all(|item| absolute(&item.path) != **path)
         };
         self.files.iter().filter(is_left).map(|(path, _)| path.clone()).collect()
     }

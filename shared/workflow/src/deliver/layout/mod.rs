@@ -1,7 +1,13 @@
 //! The files that each consumer of plans expects. Nothing here touches the disk.
 
 mod deepstream;
+pub mod first_release;
+mod labels;
+mod loading;
 mod metadata;
+mod ort;
+mod seal;
+mod settings;
 mod signature;
 mod triton;
 mod ultralytics;
@@ -12,9 +18,9 @@ use trtfarm_core::name::ModelName;
 use trtfarm_core::record::Manifest;
 use trtfarm_core::version::ComputeCapability;
 use trtfarm_core::{Code, Problem, Result};
-use trtfarm_onnx::write::ep_context;
 
-use self::signature::Signature;
+pub use self::seal::Seal;
+pub use self::settings::Settings;
 use super::{Item, extension};
 
 words! {
@@ -37,12 +43,34 @@ pub struct Served<'a> {
     pub capability: ComputeCapability,
 }
 
+/// The model that is laid out.
+#[derive(Clone, Copy)]
+pub struct Model<'a> {
+    /// What its files are called.
+    pub name: &'a ModelName,
+    /// What the farm calls it.
+    pub owner: &'a str,
+    pub settings: Option<&'a Settings>,
+}
+
+/// A file among the items that people are tempted to edit.
+pub struct Config {
+    pub path: PathBuf,
+    pub text: String,
+    /// The file of settings that went into it.
+    pub settings: Option<PathBuf>,
+    pub plans: Vec<PathBuf>,
+    /// The file of labels that is written with it.
+    pub labels: Option<PathBuf>,
+}
+
 #[derive(Default)]
 pub struct Laid {
     /// What refers to another file comes after it.
     pub items: Vec<Item>,
     /// Where each of the plans went.
     pub plans: Vec<PathBuf>,
+    pub configs: Vec<Config>,
     pub warnings: Vec<String>,
 }
 
@@ -61,11 +89,57 @@ impl Laid {
     fn file(&mut self, path: PathBuf, bytes: impl Into<Vec<u8>>) {
         self.items.push(Item { path, prefix: bytes.into(), stored: None });
     }
+
+    /// Adds a configuration for the plans so far under a seal, after its file of labels.
+    fn config(
+        &mut self,
+        model: Model<'_>,
+        path: PathBuf,
+        body: &str,
+        labels: Option<(PathBuf, String)>,
+    ) {
+        let label_text = labels.as_ref().map(|(_, text)| text.as_str());
+        let text = Seal::put_on(body, model.owner, model.settings.is_some(), label_text);
+        if let Some((path, text)) = labels.clone() {
+            self.file(path, text);
+        }
+        self.file(path.clone(), text.clone());
+        self.configs.push(Config {
+            path,
+            text,
+            settings: model.settings.map(|settings| settings.path.clone()),
+            plans: self.plans.clone(),
+            labels: labels.map(|(path, _)| path),
+        });
+    }
 }
 
 impl Layout {
     pub fn is_folder(self) -> bool {
         !matches!(self, Self::Plan | Self::Ultralytics)
+    }
+
+    /// Whether its consumer cannot load a plan from TensorRT-RTX.
+    pub fn loads_only_classic(self) -> bool {
+        matches!(self, Self::Triton | Self::Deepstream | Self::Ultralytics)
+    }
+
+    /// What follows a model's name in a folder of settings, if this layout takes any.
+    pub fn settings_suffix(self) -> Option<&'static str> {
+        match self {
+            Self::Triton => Some(".pbtxt"),
+            Self::Deepstream => Some(deepstream::SUFFIX),
+            _ => None,
+        }
+    }
+
+    /// Whether the configuration `new` has every setting of `old`.
+    pub fn says_all_of(self, new: &str, old: &str) -> bool {
+        match self {
+            Self::Triton => triton::says_all_of(new, old),
+            Self::Deepstream => deepstream::says_all_of(new, old),
+            _ => false,
+        }
     }
 
     /// Where `model` goes among other models in `folder`.
@@ -78,48 +152,39 @@ impl Layout {
     }
 
     /// Only Triton takes more than the first of `plans`.
-    pub fn lay(self, model: &ModelName, plans: &[Served<'_>], out: &Path) -> Result<Laid> {
+    pub fn lay(self, model: Model<'_>, plans: &[Served<'_>], out: &Path) -> Result<Laid> {
         let mut laid = Laid::default();
-        let Served { manifest, capability } = plans[0];
+        let manifest = plans[0].manifest;
         let mut kinds = plans.iter().map(|plan| extension(plan.manifest));
         if let Some(kind) =
             kinds.find(|kind| self != Self::Plan && !["plan", "engine"].contains(kind))
         {
             return Err(Problem::new(
                 Code::Unsupported,
-                format!("{model} is a .{kind} file, and that layout needs a plain plan"),
+                format!("{} is a .{kind} file, and that layout needs a plain plan", model.name),
             )
             .hint("Leave out --layout."));
         }
         if let Some((name, format)) = manifest.spec.options.io_format.first_key_value()
             && !matches!(self, Self::Plan | Self::Triton)
         {
-            let message = format!("{model} has `{name}` in {format}, and {self} knows only chw");
+            let message =
+                format!("{} has `{name}` in {format}, and {self} knows only chw", model.name);
             return Err(Problem::new(Code::Unsupported, message)
                 .hint("Build it without --io-format, or leave out --layout."));
         }
+        for plan in plans {
+            laid.warnings.extend(loading::warnings(self, model.name, plan.manifest));
+        }
         match self {
             Self::Plan => laid.plan(manifest, out.to_owned(), Vec::new()),
-            Self::Triton => triton::lay(&mut laid, model, plans, out),
-            Self::Deepstream => deepstream::lay(&mut laid, model, manifest, out),
+            Self::Triton => triton::lay(&mut laid, model, plans, out)?,
+            Self::Deepstream => deepstream::lay(&mut laid, model, manifest, out)?,
             Self::Ultralytics => {
                 let header = ultralytics::header(manifest, &mut laid.warnings);
                 laid.plan(manifest, out.to_owned(), header);
             }
-            Self::Ort => {
-                let Signature { inputs, outputs, .. } = Signature::of(manifest);
-                if outputs.is_empty() {
-                    return Err(Problem::new(
-                        Code::Unsupported,
-                        format!("the farm does not know the inputs and outputs of {model}"),
-                    )
-                    .hint("An EPContext model lists them. Build the plan from its ONNX model."));
-                }
-                let engine = format!("{model}.engine");
-                laid.plan(manifest, out.join(&engine), Vec::new());
-                let context = ep_context(model.as_str(), &engine, capability, &inputs, &outputs)?;
-                laid.file(out.join(format!("{model}_ctx.onnx")), context);
-            }
+            Self::Ort => ort::lay(&mut laid, model.name, plans[0], out)?,
         }
         Ok(laid)
     }

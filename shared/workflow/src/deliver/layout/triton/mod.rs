@@ -1,143 +1,105 @@
 //! One model of a Triton repository.
 
+mod batching;
+mod config;
+mod groups;
+mod max_batch;
+mod parse;
+mod pbtxt;
+mod tensors;
+#[cfg(test)]
+mod tests;
+mod vet;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use serde_json::Value;
-use trtfarm_base::text::join;
-use trtfarm_core::name::ModelName;
 use trtfarm_core::record::Manifest;
-use trtfarm_core::shape::{Axis, Tensor};
+use trtfarm_core::{Code, Problem, Result};
 
-use super::signature::Signature;
-use super::{Laid, Served, metadata, ultralytics};
+use self::config::Subject;
+use self::parse::parse;
+use self::pbtxt::{Message, Value};
+use super::settings::Fault;
+use super::{Laid, Model, Served};
 
 /// Clients name a model's version, so it stays the same from one release to the next.
 const VERSION: &str = "1";
+const PLATFORM: &str = "tensorrt_plan";
 const DEFAULT_FILE: &str = "model.plan";
 
-/// A string in protobuf's text format.
-fn quote(text: &str) -> String {
-    let byte = |byte: u8| match byte {
-        b'"' | b'\\' => format!("\\{}", char::from(byte)),
-        b' '..=b'~' => char::from(byte).to_string(),
-        _ => format!("\\{byte:03o}"),
+pub fn says_all_of(new: &str, old: &str) -> bool {
+    matches!((parse(new), parse(old)), (Ok(new), Ok(old)) if new.includes(&old))
+}
+
+pub fn lay(
+    laid: &mut Laid,
+    model: Model<'_>,
+    plans: &[Served<'_>],
+    repository: &Path,
+) -> Result<()> {
+    let manifests: Vec<&Manifest> = plans.iter().map(|plan| plan.manifest).collect();
+    refuse_scalars(model, &manifests)?;
+    let folder = repository.join(model.name.as_str());
+    let is_mixed = manifests.iter().any(|manifest| manifest.target != manifests[0].target);
+    let file_of = |manifest: &Manifest| {
+        if is_mixed { format!("{}.plan", manifest.target.id()) } else { DEFAULT_FILE.to_owned() }
     };
-    format!("\"{}\"", text.bytes().map(byte).collect::<String>())
-}
-
-fn data_type(dtype: &str) -> Option<String> {
-    match dtype {
-        "float16" | "float32" | "float64" => Some(dtype.replace("float", "TYPE_FP")),
-        "bfloat16" => Some("TYPE_BF16".into()),
-        "bool" | "uint8" | "int8" | "int32" | "int64" => {
-            Some(format!("TYPE_{}", dtype.to_uppercase()))
-        }
-        _ => None,
+    let files: Vec<String> = manifests.iter().copied().map(file_of).collect();
+    for (manifest, file) in manifests.iter().zip(&files) {
+        laid.plan(manifest, folder.join(VERSION).join(file), Vec::new());
     }
-}
 
-/// What a configuration says of one plan.
-struct Described {
-    max_batch: u64,
-    /// Empty where Triton must read them from the plan.
-    tensors: String,
-    rest: String,
-}
-
-fn describe(manifest: &Manifest, warnings: &mut Vec<String>) -> Described {
-    let Signature { inputs, outputs, batched, .. } = Signature::of(manifest);
-    let tensor = |(kind, Tensor { name, dtype, axes }): (&str, &Tensor)| {
-        let size =
-            |axis: &Axis| if let Axis::Fixed(size) = axis { size.to_string() } else { "-1".into() };
-        let dims = match &axes[usize::from(batched.is_some())..] {
-            [] => "[ 1 ] reshape { shape: [ ] }".to_owned(),
-            axes => format!("[ {} ]", join(axes.iter().map(size), ", ")),
-        };
-        Some(format!(
-            "{kind} {{ name: {} data_type: {} dims: {dims} }}\n",
-            quote(name),
-            data_type(dtype)?
-        ))
+    let refuse = |fault: Fault| model.refuse(fault);
+    let own = parse(model.settings_text()).map_err(refuse)?;
+    vet::settings(&own, model.name, &files, &mut laid.warnings).map_err(refuse)?;
+    let write = |laid: &mut Laid, path, plans: &[&Manifest], choice| {
+        let subject = Subject { model: model.name, plans, own: &own };
+        let config = config::write(subject, choice, &mut laid.warnings).map_err(refuse)?;
+        laid.config(model, path, &config.to_lines(), None);
+        Ok(())
     };
-    let all = inputs.iter().map(|it| ("input", it)).chain(outputs.iter().map(|it| ("output", it)));
-    let options = &manifest.spec.options;
-    // Triton has its own rules for shape tensors and other formats, and finds both in the plan.
-    let is_plain = !outputs.is_empty() && options.values.is_empty() && options.io_format.is_empty();
-    let tensors = if is_plain { all.map(tensor).collect::<Option<String>>() } else { None };
-
-    let mut rest = String::new();
-    if options.profiles.len() > 1 {
-        let profiles = join((0..options.profiles.len()).map(|index| format!("\"{index}\"")), ", ");
-        rest += &format!("instance_group {{ kind: KIND_GPU profile: [ {profiles} ] }}\n");
-    }
-    if manifest.product.metadata.contains_key("names") {
-        let text =
-            quote(&metadata::python(&Value::Object(ultralytics::describe(manifest, warnings))));
-        rest += &format!("parameters {{ key: \"metadata\" value {{ string_value: {text} }} }}\n");
-    }
-    if options.version_compatible {
-        warnings.push(
-            "Triton loads this plan only with --backend-config=tensorrt,version-compatible=true"
-                .into(),
-        );
-    }
-    if !manifest.product.companions.is_empty() {
-        warnings.push(
-            "Triton needs the libraries beside this plan in --backend-config=tensorrt,plugins=…"
-                .into(),
-        );
-    }
-    Described { max_batch: batched.unwrap_or(0), tensors: tensors.unwrap_or_default(), rest }
-}
-
-fn config(
-    model: &ModelName,
-    Described { max_batch, tensors, rest }: &Described,
-    files: &str,
-) -> String {
-    let batch =
-        if tensors.is_empty() { String::new() } else { format!("max_batch_size: {max_batch}\n") };
-    let name = quote(model.as_str());
-    format!(
-        "# Written by trtfarm.\nname: {name}\nplatform: \"tensorrt_plan\"\n{batch}{tensors}{files}{rest}"
-    )
-}
-
-pub fn lay(laid: &mut Laid, model: &ModelName, plans: &[Served<'_>], repository: &Path) {
-    let folder = repository.join(model.as_str());
-    let is_mixed = plans.iter().any(|plan| plan.manifest.target != plans[0].manifest.target);
-    let (mut all, mut by_capability) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
-    for Served { manifest, capability } in plans {
-        let id = manifest.target.id();
-        let file = if is_mixed { format!("{id}.plan") } else { DEFAULT_FILE.to_owned() };
-        laid.plan(manifest, folder.join(VERSION).join(&file), Vec::new());
-        let described = describe(manifest, &mut laid.warnings);
-        if is_mixed {
-            let own =
-                config(model, &described, &format!("default_model_filename: {}\n", quote(&file)));
-            laid.file(folder.join("configs").join(format!("{id}.pbtxt")), own);
-            by_capability.entry(*capability).or_default().insert(file);
+    let mut choice = Message::default();
+    if is_mixed {
+        for (manifest, file) in manifests.iter().zip(&files) {
+            let path = folder.join("configs").join(format!("{}.pbtxt", manifest.target.id()));
+            let only = Message::default().with("default_model_filename", Value::text(file));
+            write(laid, path, &[manifest], only)?;
         }
-        all.push(described);
+        choice = by_capability(plans, &files, &mut laid.warnings);
     }
+    write(laid, folder.join("config.pbtxt"), &manifests, choice)
+}
 
-    // With no model.plan to fall back on, a GPU that is not listed fails to load, as it should.
-    let mut files = String::new();
-    for (capability, names) in by_capability {
-        match Vec::from_iter(names).as_slice() {
-            [only] => files += &format!("cc_model_filenames {{ key: \"{capability}\" value: {} }}\n", quote(only)),
-            _ => laid.warnings.push(format!(
+/// With no model.plan to fall back on, a GPU that is not listed fails to load, as it should.
+fn by_capability(plans: &[Served<'_>], files: &[String], warnings: &mut Vec<String>) -> Message {
+    let mut grouped = BTreeMap::<_, BTreeSet<_>>::new();
+    for (plan, file) in plans.iter().zip(files) {
+        grouped.entry(plan.capability).or_default().insert(file);
+    }
+    let mut choice = Message::default();
+    for (capability, names) in grouped {
+        if let [only] = Vec::from_iter(names)[..] {
+            let pair = Message::default()
+                .with("key", Value::text(capability))
+                .with("value", Value::text(only));
+            choice.add("cc_model_filenames", Value::Message(pair));
+        } else {
+            warnings.push(format!(
                 "config.pbtxt cannot tell the plans for compute capability {capability} apart. Start \
                  those servers with --model-config-name set to their target's id"
-            )),
+            ));
         }
     }
-    all.sort_by_key(|described| described.max_batch);
-    let mut common = all.remove(0);
-    if all.iter().any(|other| other.tensors != common.tensors) {
-        laid.warnings.push("these plans take different shapes, so config.pbtxt leaves Triton to read them from the plan".into());
-        common.tensors.clear();
-    }
-    laid.file(folder.join("config.pbtxt"), config(model, &common, &files));
+    choice
+}
+
+fn refuse_scalars(model: Model<'_>, manifests: &[&Manifest]) -> Result<()> {
+    let products = manifests.iter().map(|manifest| &manifest.product);
+    let mut tensors = products.flat_map(|product| product.inputs.iter().chain(&product.outputs));
+    let Some(scalar) = tensors.find(|tensor| tensor.axes.is_empty()) else { return Ok(()) };
+    let message =
+        format!("`{}` of {} is a scalar, which Triton cannot serve", scalar.name, model.name);
+    Err(Problem::new(Code::Unsupported, message)
+        .hint("Export the model with the shape [1] for that tensor, and build it again."))
 }
