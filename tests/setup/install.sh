@@ -76,3 +76,4 @@ command -v systemd-analyze >/dev/null || system_packages systemd
 tests/standins/build.sh "$tools"
 source "$setup/bindings.sh"
 source "$setup/torch.sh"
+source "$setup/consumers.sh"

@@ -3,6 +3,9 @@
 mod edits;
 mod files;
 mod folders;
+mod server;
+mod triton;
+mod ultralytics;
 
 use serde_json::Value;
 
@@ -28,4 +31,11 @@ print(json.dumps(read))"
 
 fn forget_fetches(user: &User) {
     std::fs::remove_dir_all(user.path("home/fetched")).unwrap();
+}
+
+/// `user`, with the models of `models.py` in their folder.
+fn with_models(user: User) -> User {
+    let script = repository().join("tests/e2e/consumers/models.py");
+    Daemon::start(user.program(tool("python/bin/python")).arg(script)).finish(0);
+    user
 }

@@ -76,3 +76,33 @@ fn of_plugins(layout: Layout, model: &ModelName, manifest: &Manifest) -> Option<
         )),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use trtfarm_core::record::Companion;
+
+    use super::*;
+    use crate::deliver::layout::sample::plan;
+
+    #[test]
+    fn each_consumer_is_warned_of_host_code_plugins_and_profiles_that_it_ignores() {
+        let mut manifest = plan("x:b -> y:b", &["x=1", "x=2..8"]);
+        manifest.spec.options.version_compatible = true;
+        for path in ["a.so", "b.so"] {
+            let file = manifest.product.plan;
+            manifest.product.companions.push(Companion { path: path.parse().unwrap(), file });
+        }
+        let first = "uses only the first: x=1";
+        for (layout, expected) in [
+            (Layout::Plan, &[][..]),
+            (Layout::Triton, &["version-compatible=true", "plugins="]),
+            (Layout::Deepstream, &["cannot load", "LD_PRELOAD", first]),
+            (Layout::Ultralytics, &["cannot load", "ctypes.CDLL", first]),
+            (Layout::Ort, &["may refuse", "trt_extra_plugin_lib_paths", first]),
+        ] {
+            let warned = warnings(layout, &"m".parse().unwrap(), &manifest);
+            assert_eq!(warned.len(), expected.len(), "{warned:?}");
+            assert!(warned.iter().zip(expected).all(|(it, part)| it.contains(part)), "{warned:?}");
+        }
+    }
+}

@@ -6,6 +6,8 @@ mod labels;
 mod loading;
 mod metadata;
 mod ort;
+#[cfg(test)]
+mod sample;
 mod seal;
 mod settings;
 mod signature;

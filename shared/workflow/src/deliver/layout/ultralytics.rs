@@ -66,8 +66,12 @@ fn padding_warning([batch, channels, height, width]: [Extent; 4], stride: u64) -
 
 /// The value of the parameter `metadata` in Triton's configuration, as a Python literal.
 pub fn for_triton(manifest: &Manifest, warnings: &mut Vec<String>) -> String {
-    let extents = Signature::of_first_profile(manifest).first_extents();
+    let mut extents = Signature::of_first_profile(manifest).first_extents();
     let image_varies = extents.iter().skip(2).any(|side| side.min != side.max);
+    // Ultralytics fills each request to a model that is not dynamic with blank images, up to `batch`.
+    if let Some(batch) = extents.first_mut().filter(|_| !image_varies) {
+        *batch = Extent::fixed(batch.min.max(1));
+    }
     metadata::python(&Value::Object(describe(manifest, &extents, image_varies, warnings)))
 }
 
