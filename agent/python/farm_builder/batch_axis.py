@@ -49,20 +49,21 @@ def output_shapes(
         tensor.shape = [batch, *shapes[tensor.name][1:]]
     try:
         return [list(tensor.shape) for tensor in outputs]
-    except ValueError:
-        # The network is not valid at these shapes, so its outputs have no rank.
+    except (RuntimeError, ValueError):
+        # The network is not valid at these shapes. Which error says so depends on the version.
         return None
 
 
 def judge(found: Dict[int, Optional[Shapes]]) -> Optional[bool]:
     """`found` has the outputs' shapes at each batch. A size that depends on the data is -1."""
     known = {batch: shapes for batch, shapes in found.items() if shapes is not None}
+    if len(known) < len(found):
+        # Each item is valid, so a batch of them would be too.
+        return False
     firsts = [(batch, shape[:1]) for batch, shapes in known.items() for shape in shapes]
     if any(first not in ([batch], [-1]) for batch, first in firsts):
         return False
     items = [[shape[1:] for shape in shapes] for shapes in known.values()]
     if any(item != items[0] for item in items):
         return False
-    if len(known) < len(found) or any(first == [-1] for _, first in firsts):
-        return None
-    return True
+    return None if any(first == [-1] for _, first in firsts) else True

@@ -79,13 +79,15 @@ def build(request: BuildRequest, events: Events) -> None:
     described_inputs = [describe(tensor) for tensor in inputs]
     pin_axes(inputs, request["profiles"])
     described_outputs = [describe(tensor) for tensor in outputs]
+    with session.unlogged():
+        is_batch = keeps_first_axis(inputs, outputs, request["profiles"])
     events.send(
         Built(
             event="built",
             size=plan.nbytes,
             inputs=described_inputs,
             outputs=described_outputs,
-            keeps_first_axis=keeps_first_axis(inputs, outputs, request["profiles"]),
+            keeps_first_axis=is_batch,
             settings=settings,
             timing_caches_used=len(request["timing_caches"]),
         )

@@ -66,6 +66,14 @@ save(
     {"q": ("queries", 16), "k": ("keys", 16)},
     {"y": ("queries", "keys")},
 )
+# Its rows go in twos where they are short, so it fails on an odd batch of those.
+save(
+    "twos",
+    [("Reshape", ["x", "joined"], "t", {}), ("Reshape", ["t", "apart"], "y", {})],
+    {"x": ("batch", "n")},
+    {"y": ("batch", 3)},
+    {"joined": np.array([-1, 6]), "apart": np.array([-1, 3])},
+)
 detector("foreign", {})
 detector(
     "detector",

@@ -20,7 +20,7 @@ fn only_a_first_axis_that_tensorrt_shows_to_be_a_batch_is_batched() {
     let user = with_models(User::with_tensorrt());
     let triton = Triton::start(&user, &[]);
     let rows = "one row for each input row";
-    let cases: [Case; 9] = [
+    let cases: [Case; 10] = [
         ("flattened", "--dim batch=1..8", 0, rows, &[&[2, 100, 4]], &[200, 4]),
         ("transposed", "--shape x=1..8x1..8", 0, rows, &[&[2, 5]], &[5, 2]),
         ("pairs", "--dim batch=1..8", 0, rows, &[&[3, 4]], &[3, 3]),
@@ -40,6 +40,7 @@ fn only_a_first_axis_that_tensorrt_shows_to_be_a_batch_is_batched() {
             &[&[2, 16], &[5, 16]],
             &[2, 5],
         ),
+        ("twos", "--shape x=2..7x3..6", 0, rows, &[&[2, 3]], &[2, 3]),
         ("nameless", "--shape x=1..8x4", 8, "", &[&[8, 4]], &[8, 4]),
         ("score", "--dim batch=1..8", 8, "", &[&[3, 4]], &[3, 1]),
         ("lookup", "--dim batch=1..8", 8, "", &[&[2, 6]], &[2, 6, 4]),
@@ -54,7 +55,11 @@ fn only_a_first_axis_that_tensorrt_shows_to_be_a_batch_is_batched() {
         assert_eq!(triton.config(&name)["max_batch_size"], batch, "{name}");
         assert_eq!(triton.infer(&name, request).unwrap()["shape"], json!(answer), "{name}");
     }
-    assert_has(&triton.infer("nameless5", &[&[9, 4]]).unwrap_err(), "must be <= 8");
+    assert_has(&triton.infer("nameless6", &[&[9, 4]]).unwrap_err(), "must be <= 8");
+
+    let twos = user.jobs().into_iter().find(|job| job["name"] == "twos5").unwrap();
+    let log = user.run(&format!("logs {}", text(&twos["job"])), 0).stdout;
+    assert!(log.contains("[I]") && !log.contains("Shape Error"), "{log}");
 
     user.write("own.pbtxt", "max_batch_size: 8");
     let unsafe_batch = format!("fetch flattened0 {TRITON} --settings own.pbtxt");

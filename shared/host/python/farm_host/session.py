@@ -1,10 +1,11 @@
 """An imported TensorRT, with its plugins."""
 
+import contextlib
 import ctypes
 import importlib
 import os
 import sys
-from typing import Any, List
+from typing import Any, Iterator, List
 
 from . import installation
 from .channel import Error, Events, Failure, require, say
@@ -31,6 +32,7 @@ class Session:
         self.trt = trt
         self.rtx = flavor == "tensorrt-rtx"
         self.has_implicit_batch = not self.rtx and version[0] < 10
+        self.is_logging = True
         record = self.record
 
         class Logger(trt.ILogger):
@@ -69,8 +71,17 @@ class Session:
             self.trt.get_plugin_registry().load_library(path)
         return library
 
+    @contextlib.contextmanager
+    def unlogged(self) -> Iterator[None]:
+        """For questions to TensorRT whose errors are answers, and say nothing about the job."""
+        self.is_logging = False
+        try:
+            yield
+        finally:
+            self.is_logging = True
+
     def record(self, severity: int, message: str) -> None:
-        if severity > 3:
+        if severity > 3 or not self.is_logging:
             return
         line = f"[{'FEWI'[severity]}] {message}"
         say(line)

@@ -175,6 +175,10 @@ impl Layout {
             return Err(Problem::new(Code::Unsupported, message)
                 .hint("Build it without --io-format, or leave out --layout."));
         }
+        if let Some(settings) = model.settings.filter(|it| it.text.trim().is_empty()) {
+            laid.warnings
+                .push(format!("{} is empty, so no settings apply", settings.path.display()));
+        }
         for plan in plans {
             laid.warnings.extend(loading::warnings(self, model.name, plan.manifest));
         }

@@ -48,10 +48,10 @@ pub fn plan(tensors: &str, profiles: &[&str]) -> Manifest {
     }
 }
 
-/// Lays out the model `m`, with `settings` from the file `own`.
+/// Lays out the model `m`, with any `settings` from the file `own`.
 pub fn lay(layout: Layout, plans: &[&Manifest], settings: &str) -> Result<Laid> {
-    let settings = Settings::new(Path::new("own"), settings);
-    let model = Model { name: &"m".parse()?, owner: "m", settings: Some(&settings) };
+    let settings = (!settings.is_empty()).then(|| Settings::new(Path::new("own"), settings));
+    let model = Model { name: &"m".parse()?, owner: "m", settings: settings.as_ref() };
     let served = plans
         .iter()
         .map(|manifest| Served { manifest, capability: manifest.target.compute_capability });

@@ -153,6 +153,7 @@ fn a_setting_that_contradicts_the_plan_is_refused_with_its_line() {
         assert_refused(lay(&tokens(), settings), reason);
     }
     assert!(lay(&tokens(), "future: 1").unwrap().warnings[0].contains("`future` is no field"));
+    assert_eq!(lay(&tokens(), "\r\n").unwrap().warnings, ["own is empty, so no settings apply"]);
 }
 
 #[test]
