@@ -3,6 +3,8 @@
 # `once` and `venv` are those of tools.sh.
 
 readonly RUST=1.95.0 GLIBC=2.27 ARM=aarch64-unknown-linux-gnu WINDOWS=x86_64-pc-windows-gnu
+# zig links for a glibc that is older than the host's. deploy/docker/Dockerfile uses these too.
+readonly ZIG=(ziglang==0.17.1 cargo-zigbuild==0.24.1)
 
 # A Rust with the standard library's source, from which each target's library is built.
 rust() {
@@ -22,9 +24,13 @@ rust() {
 install_cross_tools() {
     local tools=$cross
     mkdir -p "$cross"
-    system_packages gcc-mingw-w64-x86-64-win32 binutils
+    system_packages binutils
     once rust rust $RUST
-    once zig venv ziglang==0.17.1 cargo-zigbuild==0.24.1
+    once zig venv "${ZIG[@]}" maturin==1.16.0
+}
+
+install_mingw() {
+    system_packages gcc-mingw-w64-x86-64-win32
 }
 
 with_cross_tools() {
