@@ -1,6 +1,11 @@
 //! GitHub Actions and GitLab: the reports, and the shipped action and template.
 
+mod arguments;
+mod installing;
+
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -11,6 +16,39 @@ fn on_github(user: User) -> User {
     user.with("GITHUB_ACTIONS", "true")
         .with("GITHUB_OUTPUT", "outputs")
         .with("GITHUB_STEP_SUMMARY", "summary.md")
+}
+
+/// One job of `github` or `gitlab` under the stand-in runner. Each input is `NAME=VALUE`.
+fn job(user: &User, system: &str, inputs: &[&str]) -> Command {
+    let mut command = user.program(tool("python/bin/python"));
+    command.arg(repository().join("tests/standins/ci_runner.py")).arg(system).args(inputs);
+    command
+}
+
+/// All that a job prints, which must exit with `code`.
+#[track_caller]
+fn log_of(mut job: Command, code: i32) -> String {
+    let ran = Daemon::start(&mut job).finish(code);
+    ran.stdout + &ran.stderr
+}
+
+/// A `trtfarm` that prints its arguments.
+const ECHO: &str = "#!/bin/sh\nprintf '<%s>' \"$@\"\n";
+
+fn write_program(user: &User, name: &str, script: &str) {
+    std::fs::create_dir_all(user.path(name).parent().unwrap()).unwrap();
+    user.write(name, script);
+    std::fs::set_permissions(user.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+/// A job for a `trtfarm` that never calls its farm.
+fn job_without_farm(user: &User, system: &str, inputs: &[&str]) -> Command {
+    let mut command = job(user, system, inputs);
+    match system {
+        "github" => command.args(["url=unused", "token=unused"]),
+        _ => command.env("TRTFARM_URL", "unused").env("TRTFARM_TOKEN", "unused"),
+    };
+    command
 }
 
 fn junit(user: &User, file: &str) -> serde_json::Value {
@@ -65,14 +103,8 @@ print(0)"#;
 }
 
 #[test]
-fn the_action_passes_actionlint_and_it_and_the_gitlab_template_build() {
-    let farm = Farm::start();
-    let _agent = farm.agent("1.7");
-    let binary = Path::new(env!("CARGO_BIN_EXE_trtfarm")).parent().unwrap();
-    let user =
-        on_github(farm.submitter()).with("PATH", format!("{}:/usr/bin:/bin", binary.display()));
-    let user = user.with("DEPLOY", repository().join("deploy"));
-    user.write("trtfarm.toml", SMALL);
+fn the_action_and_its_workflow_pass_actionlint() {
+    let user = User::new();
     for folder in [".git", ".github/workflows", "deploy/github"] {
         std::fs::create_dir_all(user.path(folder)).unwrap();
     }
@@ -86,27 +118,45 @@ fn the_action_passes_actionlint_and_it_and_the_gitlab_template_build() {
         user.write(".github/workflows/plans.yml", workflow);
         Daemon::start(&mut user.program(tool("bin/actionlint"))).finish(code);
     }
+}
 
-    // Each runner's part is only to fill in the inputs.
-    let run = r#"import os, re, subprocess, sys, yaml
-def run(shell, script, variables, inputs, **given):
-    values = {**{name: str(it.get('default')).lower() for name, it in inputs.items()}, **given}
-    fill = lambda text: re.sub(r'\$[{\[]{2} inputs\.(\w+) [}\]]{2}', lambda it: values[it[1]], text)
-    variables = {**os.environ, **{name: fill(text) for name, text in variables.items()}}
-    return subprocess.call([shell, '-ec', script], env=variables, stdout=sys.stderr)
-deploy = os.environ['DEPLOY']
-os.environ.update(GITHUB_ACTION_PATH=deploy + '/github', RUNNER_TEMP='.', GITHUB_PATH='path')
-action = yaml.safe_load(open('deploy/github/action.yml'))
-(step,) = action['runs']['steps']
-farm = dict(url=os.environ['TRTFARM_URL'], token=os.environ['TRTFARM_TOKEN'])
-github = lambda **given: run('bash', step['run'], step['env'], action['inputs'], **{**farm, **given})
-spec, jobs = yaml.safe_load_all(open(deploy + '/gitlab/trtfarm.yml'))
-job = jobs['trtfarm-build']
-gitlab = lambda **given: run('sh', '\n'.join(job['script']), job['variables'], spec['spec']['inputs'], **given)
-print(json.dumps([github(locked='true'), github(url=''), github(tag='$(touch pwned)'), gitlab(tag='main', locked='true'),
-    github(out='my plans', arguments='--priority=high\n'), gitlab(tag='main', locked='true')]))"#;
-    assert_eq!(user.python("python", run), json!([1, 2, 2, 1, 0, 0]));
+#[test]
+fn the_action_and_the_gitlab_template_build_on_a_farm() {
+    let farm = Farm::start();
+    let _agent = farm.agent("1.7");
+    let binary = Path::new(env!("CARGO_BIN_EXE_trtfarm")).parent().unwrap();
+    let user = farm.submitter().with("PATH", format!("{}:/usr/bin:/bin", binary.display()));
+    user.write("trtfarm.toml", SMALL);
+    let url = format!("url={}", farm.url);
+    let token = format!("token={}", farm.token("submit"));
+    let github = |inputs: &[&str]| job(&user, "github", &[&[&*url, &*token], inputs].concat());
+    let gitlab = || job(&user, "gitlab", &["tag=main", "locked=true"]);
+
+    log_of(github(&["locked=true"]), 1);
+    log_of(gitlab(), 1);
+    assert_has(&log_of(github(&["url="]), 2), "A pull request from a fork");
+    log_of(github(&["tag=$(touch pwned)"]), 2);
     assert!(!user.path("pwned").exists());
+
+    log_of(github(&["out=my plans", "arguments=--priority=high\n"]), 0);
     assert_has(&user.text("outputs"), "\"path\":\"my plans/m.");
+    log_of(gitlab(), 0);
     assert_eq!(junit(&user, "trtfarm-junit.xml"), json!({"m": []}));
+}
+
+#[test]
+fn the_gitlab_job_gets_a_shell_in_any_image_and_keeps_a_lock_file_from_any_folder() {
+    let user = User::new().with("TEMPLATE", repository().join("deploy/gitlab/trtfarm.yml"));
+    std::fs::create_dir_all(user.path("models/speech")).unwrap();
+    user.write("trtfarm.lock", "");
+    user.write("models/speech/trtfarm.lock", "");
+    let read = "import glob, os, yaml
+_, jobs = yaml.load_all(open(os.environ['TEMPLATE']), yaml.BaseLoader)
+job = jobs['trtfarm-build']
+kept = [path for it in job['artifacts']['paths'] for path in glob.glob(it, recursive=True)]
+print(json.dumps([jobs[job['extends']]['image']['entrypoint'], sorted(kept)]))";
+    assert_eq!(
+        user.python("python", read),
+        json!([[""], ["models/speech/trtfarm.lock", "trtfarm.lock"]])
+    );
 }
