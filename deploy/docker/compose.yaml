@@ -1,50 +1,39 @@
-# A coordinator, with NATS and S3 storage of its own. Set NATS_PASSWORD and STORE_PASSWORD in .env.
-#   docker compose up --detach
+# A farm on one host: a coordinator, which runs a NATS of its own and stores in a folder.
+#   docker compose up --build --detach --wait
 #   docker compose exec coordinator cat /var/lib/trtfarm/admin.token
-# Back up the volumes `store` and `home`, which has the signing key.
+# Back up the volume `home`, which has the store and the signing key.
 name: trtfarm
 
 services:
   coordinator:
     build: { context: ../.., dockerfile: deploy/docker/Dockerfile }
     image: trtfarm
+    # A farm that has a key but no folder has its plans elsewhere, and must not come up empty.
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        case $$TRTFARM_STORE in /*)
+          if [ -e "$$TRTFARM_HOME/signing.key" ] && [ ! -d "$$TRTFARM_STORE" ]; then
+            echo "error: this farm has run before, but $$TRTFARM_STORE is missing." >&2
+            echo "If its plans are in MinIO's volume, follow the steps in from-minio/compose.yaml." >&2
+            exit 2
+          fi
+          mkdir -p "$$TRTFARM_STORE"
+        esac
+        exec trtfarm "$$@"
+      - sh
     # Only this host reaches it. Put a TLS proxy before it, or give it --tls-cert and --tls-key.
     command: [serve, --allow-plain-http]
     ports: ["127.0.0.1:7878:7878"]
     environment:
-      TRTFARM_NATS: nats://trtfarm:${NATS_PASSWORD:?}@nats:4222
-      TRTFARM_STORE: s3://trtfarm
-      AWS_ENDPOINT_URL: http://store:9000
-      AWS_REGION: us-east-1
-      AWS_ACCESS_KEY_ID: trtfarm
-      AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:?}
+      TRTFARM_STORE: /var/lib/trtfarm/objects
     volumes: ["home:/var/lib/trtfarm"]
-    depends_on: [nats, store]
     healthcheck:
       test: [CMD, curl, --fail, --silent, "http://127.0.0.1:7878/readyz"]
       interval: 10s
     cap_drop: [ALL]
     restart: unless-stopped
 
-  nats:
-    image: nats:2.10
-    command: [--jetstream, --store_dir, /data, --user, trtfarm, --pass, "${NATS_PASSWORD:?}"]
-    volumes: ["nats:/data"]
-    restart: unless-stopped
-
-  store:
-    image: ${STORE_IMAGE:-minio/minio:RELEASE.2025-01-20T14-49-07Z}
-    # A folder that is there before the first start becomes a bucket.
-    entrypoint: [sh, -c, "mkdir -p /data/trtfarm && exec minio server /data"]
-    environment:
-      MINIO_ROOT_USER: trtfarm
-      MINIO_ROOT_PASSWORD: ${STORE_PASSWORD:?}
-      MINIO_UPDATE: "off"
-      MINIO_BROWSER: "off"
-    volumes: ["store:/data"]
-    restart: unless-stopped
-
 volumes:
   home:
-  nats:
-  store:

@@ -3,7 +3,9 @@
 # stays out of the shell's history. The service runs as LocalService, so Python and TensorRT must
 # be installed for all users.
 #
-#   .\install.ps1 https://farm.example.com --python 'C:\Program Files\Python311\python.exe'
+# The script is not signed, so Windows' default policy lets it run only like this:
+#
+#   powershell -ExecutionPolicy Bypass -File .\install.ps1 https://farm.example.com --python "C:\Program Files\Python311\python.exe"
 #
 # To remove it: Stop-Service trtfarm-agent; sc.exe delete trtfarm-agent
 param(

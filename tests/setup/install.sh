@@ -62,6 +62,7 @@ program nats-server-2.10 usr/sbin/nats-server debian trixie nats-server
 program nats-server-current usr/sbin/nats-server debian forky nats-server
 program nginx usr/sbin/nginx debian bookworm nginx
 program minio bin/minio conda_forge minio-server
+program mc bin/mc conda_forge minio-client
 program docker-compose bin/docker-compose conda_forge docker-compose
 program helm bin/helm conda_forge kubernetes-helm
 program promtool usr/bin/promtool debian bookworm prometheus

@@ -1,5 +1,7 @@
-# The image that deploy/docker/Dockerfile makes. Agents take the program out of it too.
-image: trtfarm:latest
+# Required: the image that deploy/docker/Dockerfile makes, with a new tag for each build of it.
+# Agents take the program out of it too.
+image: ""
+imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 
 coordinator:
@@ -25,6 +27,8 @@ ingress:
 # A schedule, such as "0 3 * * 0", turns `trtfarm gc` on.
 gc:
   schedule: ""
+  # Each is PATTERN=SPAN, as `gc --expire-tags` takes it. For the CI templates' tags: ["pr-*=14d"]
+  expireTags: []
   arguments: []
 
 # Where agents find the farm, if not at this release's coordinators.
@@ -38,5 +42,8 @@ agents: {}
 #    image: YOUR-TRITON-IMAGE       # the one that serves the plans
 #    replicas: 1                    # leave it out if an autoscaler sets it
 #    nodeSelector: { nvidia.com/gpu.product: NVIDIA-L4 }
-#    resources: { limits: { nvidia.com/gpu: 1 } }
+#    runtimeClassName: nvidia       # where NVIDIA's runtime is not the default, as on k3s
+#    resources:                     # one GPU is added, unless a limit names nvidia.com/…
+#      limits: { memory: 16Gi }
+#    env: []                        # as in a container: [{ name: …, value: … }]
 #    arguments: []

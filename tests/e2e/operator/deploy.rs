@@ -1,5 +1,9 @@
 //! Each file in `deploy/`, checked by its own tool.
 
+mod compose;
+mod helm;
+mod kubernetes;
+
 use serde_json::Value;
 
 use super::output;
@@ -14,49 +18,12 @@ fn assert_parses(arguments: &Value) {
     );
 }
 
-#[test]
-fn the_compose_file_is_valid_and_asks_for_its_passwords() {
-    let file = repository().join("deploy/docker/compose.yaml");
-    let config = |user: &User| {
-        let mut command = user.program(tool("bin/docker-compose"));
-        command.arg("--file").arg(&file).args(["config", "--format", "json"]);
-        Daemon::start(&mut command)
-    };
-    assert_has(&config(&User::new()).finish(1).stderr, "_PASSWORD");
-    let services = &config(&User::new().with("NATS_PASSWORD", "a").with("STORE_PASSWORD", "b"))
-        .finish(0)
-        .json()["services"];
-    assert_parses(&services["coordinator"]["command"]);
-    let build = &services["coordinator"]["build"];
-    assert!(
-        std::path::Path::new(text(&build["context"])).join(text(&build["dockerfile"])).is_file()
-    );
-}
-
-#[test]
-fn the_chart_lints_and_its_pods_have_commands_that_parse() {
-    let user = User::new();
-    let chart = repository().join("deploy/helm/trtfarm");
-    user.write("values.yaml", "ingress: {host: farm.example.com}\ngc: {schedule: '0 3 * * 0', arguments: [--keep, 5]}\nagents: {l4: {image: my-triton, arguments: [--exit-when-idle]}}");
-    let helm = |words: &str| {
-        let mut command = user.program(tool("bin/helm"));
-        Daemon::start(command.args(words.split(' ')).arg(&chart))
-    };
-    helm("lint --strict --values values.yaml").finish(0);
-    assert_has(
-        &helm("template farm --set agents.l4.replicas=1").finish(1).stderr,
-        "agents.l4.image must be",
-    );
-    user.write("all.yaml", helm("template farm --values values.yaml").finish(0).stdout);
+/// The documents in a YAML text.
+fn documents(user: &User, yaml: &str) -> Vec<Value> {
+    user.write("documents.yaml", yaml);
     let read = "import yaml
-specs = [it['spec'].get('jobTemplate', it)['spec'] for it in yaml.safe_load_all(open('all.yaml')) if it]
-print(json.dumps([it['template']['spec']['containers'][0] for it in specs if 'template' in it]))";
-    let containers = user.python("python", read);
-    assert_eq!(
-        list(&containers).iter().map(|it| text(&it["image"])).collect::<Vec<_>>(),
-        ["my-triton", "trtfarm:latest", "trtfarm:latest"]
-    );
-    list(&containers).iter().for_each(|container| assert_parses(&container["args"]));
+print(json.dumps([it for it in yaml.safe_load_all(open('documents.yaml')) if it]))";
+    list(&user.python("python", read)).to_vec()
 }
 
 #[test]

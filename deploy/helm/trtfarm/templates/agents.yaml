@@ -21,11 +21,14 @@ spec:
       automountServiceAccountToken: false
       # On SIGTERM an agent finishes its builds.
       terminationGracePeriodSeconds: {{ $it.drainSeconds | default 3600 }}
+      {{- with $it.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       nodeSelector: {{ $it.nodeSelector | default dict | toJson }}
       tolerations: {{ $it.tolerations | default (list (dict "key" "nvidia.com/gpu" "operator" "Exists")) | toJson }}
       initContainers:
         - name: program
-          image: {{ quote $.Values.image }}
+          {{- include "trtfarm.image" $ | nindent 10 }}
           command: [cp, /usr/local/bin/trtfarm, /opt/trtfarm/]
           {{- include "trtfarm.confined" $ | nindent 10 }}
           volumeMounts:
@@ -33,6 +36,7 @@ spec:
       containers:
         - name: agent
           image: {{ required (printf "agents.%s.image must be the image that serves the plans" $pool) $it.image | quote }}
+          imagePullPolicy: {{ quote $.Values.imagePullPolicy }}
           command: [/opt/trtfarm/trtfarm]
           args: {{ concat (list "agent" "--log-format=json") ($it.arguments | default list) | toStrings | toJson }}
           env:
@@ -41,7 +45,10 @@ spec:
             - name: TRTFARM_TOKEN
               valueFrom:
                 secretKeyRef: { name: {{ quote $.Values.agentSecret }}, key: token }
-          resources: {{ $it.resources | default (dict "limits" (dict "nvidia.com/gpu" 1)) | toJson }}
+            {{- range $it.env }}
+            - {{ toJson . }}
+            {{- end }}
+          resources: {{ include "trtfarm.resourcesWithGpu" ($it.resources | default dict) }}
           {{- include "trtfarm.confined" $ | nindent 10 }}
           volumeMounts:
             - { name: program, mountPath: /opt/trtfarm, readOnly: true }

@@ -17,7 +17,7 @@ spec:
       serviceAccountName: {{ .Values.coordinator.serviceAccountName | quote }}
       containers:
         - name: coordinator
-          image: {{ .Values.image | quote }}
+          {{- include "trtfarm.image" . | nindent 10 }}
           args:
             - serve
             - --listen=0.0.0.0:7878

@@ -1,3 +1,6 @@
+{{- if and .Values.gc.expireTags (not .Values.gc.schedule) }}
+{{- fail "gc.expireTags does nothing without gc.schedule: set that too, as in \"0 3 * * 0\"" }}
+{{- end }}
 {{- if .Values.gc.schedule }}
 apiVersion: batch/v1
 kind: CronJob
@@ -14,8 +17,15 @@ spec:
           restartPolicy: OnFailure
           containers:
             - name: gc
-              image: {{ quote .Values.image }}
-              args: {{ prepend .Values.gc.arguments "gc" | toStrings | toJson }}
+              {{- include "trtfarm.image" . | nindent 14 }}
+              args:
+                - gc
+                {{- range .Values.gc.expireTags }}
+                - {{ printf "--expire-tags=%s" . | quote }}
+                {{- end }}
+                {{- range .Values.gc.arguments }}
+                - {{ quote . }}
+                {{- end }}
               env:
                 - { name: TRTFARM_URL, value: {{ include "trtfarm.url" . | quote }} }
                 - name: TRTFARM_TOKEN
