@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use trtfarm_agent::config::Config;
 use trtfarm_base::text::decode;
 use trtfarm_client::Client;
+use trtfarm_core::provenance::Checkout;
 use trtfarm_core::{Code, Context as _, Problem, Result};
 use trtfarm_host::toolchain::Search;
+use trtfarm_workflow::checkout;
 
 use crate::args::Global;
 use crate::farm::{Farm, LocalFarm, RemoteFarm, agent_config};
@@ -88,7 +90,11 @@ impl<'a> Context<'a> {
     }
 
     pub async fn connect(&self) -> Result<Client> {
-        self.farm.connect(self).await
+        Ok(self.farm.connect(self).await?.within(self.checkout()))
+    }
+
+    pub fn checkout(&self) -> Checkout {
+        checkout::of_ci(|name| std::env::var(name).ok())
     }
 }
 

@@ -10,6 +10,7 @@ mod reference;
 #[cfg(windows)]
 mod service;
 mod signals;
+mod subject;
 mod ui;
 
 use std::ffi::OsString;
@@ -56,7 +57,10 @@ fn usage_problem(error: &clap::Error) -> Problem {
     let (message, rest) =
         text.trim_start_matches("error: ").split_once("\n\n").unwrap_or((&text, ""));
     let tip = rest.lines().find_map(|line| line.trim().strip_prefix("tip: "));
-    let hint = tip.map_or_else(|| "Add --help to see the usage.".to_owned(), str::to_owned);
+    // That tip is about values, and whoever gets it has nearly always mistyped a flag.
+    let tip = tip.filter(|tip| !tip.starts_with("to pass "));
+    let usage = "Add --help to see the usage.";
+    let hint = tip.map_or_else(|| usage.to_owned(), |tip| format!("{tip}. {usage}"));
     Problem::input(message.trim_end()).hint(hint)
 }
 

@@ -1,9 +1,10 @@
 //! How a command's builds ended, and how that is shown.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use trtfarm_base::size;
+use trtfarm_base::text::join;
 use trtfarm_core::Problem;
 use trtfarm_core::api::{Build, Released};
 use trtfarm_core::id::RequestId;
@@ -28,12 +29,15 @@ pub struct Outcome {
     pub error: Option<Problem>,
     #[serde(skip)]
     pub is_project: bool,
+    /// Whether the models' tags were to move all at once or not at all.
+    #[serde(skip)]
+    pub together: bool,
 }
 
 impl From<Followed> for Outcome {
-    fn from(Followed { requests, builds, findings, superseded }: Followed) -> Self {
+    fn from(Followed { requests, builds, findings, superseded, together }: Followed) -> Self {
         let request = if let [only] = &requests[..] { Some(only.clone()) } else { None };
-        Self { request, builds, findings, superseded, error: None, is_project: false }
+        Self { request, builds, findings, superseded, error: None, is_project: false, together }
     }
 }
 
@@ -94,13 +98,26 @@ impl Outcome {
             ui.hint(
                 "No tag moved. Run `trtfarm build` without --locked, and commit the lock file.",
             );
-        } else if self.findings.iter().any(|it| !it.optional) {
-            ui.hint(
-                "Their tags did not move. `trtfarm estimate` shows what takes a model's memory.",
-            );
+        } else {
+            let broken: BTreeSet<Criterion> =
+                self.findings.iter().filter(|it| !it.optional).map(|it| it.check).collect();
+            let advice: BTreeSet<&str> = broken.iter().copied().filter_map(advice).collect();
+            let held_back = if self.together && self.error.is_none() && !self.is_success() {
+                Some("These models move together, so none of them was released.")
+            } else {
+                (!broken.is_empty()).then_some("Their tags did not move.")
+            };
+            if let Some(held_back) = held_back {
+                ui.hint(&join([held_back].into_iter().chain(advice), " "));
+            }
         }
         for Released { name, tag, revision, .. } in &self.superseded {
-            ui.warn(&format!("{name}:{tag} does not have these plans: a later request gave it revision {revision}"));
+            let why = if self.together {
+                "a later request came first, and it stays at"
+            } else {
+                "a later request gave it"
+            };
+            ui.warn(&format!("{name}:{tag} does not have these plans: {why} revision {revision}"));
         }
         if !self.superseded.is_empty() {
             ui.hint("To release them all the same, run the build again. It will be a cache hit.");
@@ -115,5 +132,20 @@ impl Outcome {
             }
             false => report::builds(&self.builds),
         });
+    }
+}
+
+fn advice(broken: Criterion) -> Option<&'static str> {
+    match broken {
+        Criterion::Memory | Criterion::SharedMemory => {
+            Some("`trtfarm estimate` shows what takes a model's memory.")
+        }
+        Criterion::Latency => Some(
+            "Latency is measured at the largest shapes, so a smaller batch or a lower precision lowers it.",
+        ),
+        Criterion::Error => {
+            Some("A higher precision, or more nodes in keep_fp32, lowers the error.")
+        }
+        Criterion::Lock => None,
     }
 }

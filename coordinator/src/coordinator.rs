@@ -86,7 +86,9 @@ impl Coordinator {
             parts.clock.clone(),
         ));
         let directory = OnlineTargets::new(Arc::clone(&parts.bus));
-        Self::assemble(parts, tokens, Arc::new(Owner), Arc::new(directory)).await
+        let farm = Self::assemble(parts, tokens, Arc::new(Owner), Arc::new(directory)).await?;
+        farm.reconciler.finish_moves().await;
+        Ok(farm)
     }
 
     async fn assemble(
@@ -169,12 +171,14 @@ impl Coordinator {
             board: board.clone(),
             scheduler: scheduler.clone(),
             requests: requests.clone(),
+            releases: releases.clone(),
             clock: clock.clone(),
         };
         let upkeep = Arc::new(Upkeep {
             store: store.clone(),
             auth: auth.clone(),
             keys: keys.clone(),
+            releases: releases.clone(),
             clock: clock.clone(),
         });
         Ok(Arc::new(Self {

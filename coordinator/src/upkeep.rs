@@ -16,6 +16,7 @@ use trtfarm_store::Store;
 use crate::auth::{Auth, Caller};
 use crate::keys::Keys;
 use crate::new_serial;
+use crate::releases::{Mover, Releases};
 
 /// A task that takes longer writes its state this often, so that any coordinator can report on it.
 const BEAT: Duration = Duration::from_secs(15);
@@ -25,22 +26,23 @@ pub struct Upkeep {
     pub(crate) store: Arc<Store>,
     pub(crate) auth: Arc<Auth>,
     pub(crate) keys: Arc<Keys>,
+    pub(crate) releases: Arc<Releases>,
     pub(crate) clock: Clock,
 }
 
 impl Upkeep {
     /// The task's result, or its state so far if that takes long.
-    pub async fn start_task(self: &Arc<Self>, task: Task) -> Result<TaskState> {
+    pub async fn start_task(self: &Arc<Self>, task: Task, mover: Mover) -> Result<TaskState> {
         let upkeep = Arc::clone(self);
         let (first_state, answer) = oneshot::channel();
-        tokio::spawn(async move { upkeep.run_task(task, first_state).await });
+        tokio::spawn(async move { upkeep.run_task(task, &mover, first_state).await });
         answer.await.context("the task was interrupted")
     }
 
     /// A task that ends within one beat leaves nothing in the store.
-    async fn run_task(&self, task: Task, first_state: oneshot::Sender<TaskState>) {
+    async fn run_task(&self, task: Task, mover: &Mover, first_state: oneshot::Sender<TaskState>) {
         let id = new_serial(&self.clock);
-        let mut work = Box::pin(self.perform(&id, task));
+        let mut work = Box::pin(self.perform(&id, task, mover));
         let mut first_state = Some(first_state);
         for number in 1.. {
             let ended = tokio::time::timeout(BEAT, &mut work).await.ok();
@@ -67,11 +69,19 @@ impl Upkeep {
         }
     }
 
-    async fn perform(&self, id: &Serial, task: Task) -> Result<TaskResult> {
+    async fn perform(&self, id: &Serial, task: Task, mover: &Mover) -> Result<TaskResult> {
         match task {
             Task::Gc(retention) => {
-                self.store.collect_garbage(id, retention).await.map(TaskResult::Gc)
+                self.store.collect_garbage(id, retention, Vec::new()).await.map(TaskResult::Gc)
             }
+            Task::ExpireTags { rules, gc } => {
+                // A store that is too full for the deletions is collected all the same.
+                let expiry = self.releases.expire(id, &rules, gc.dry_run, mover).await;
+                let expired = expiry.clone().unwrap_or_default();
+                let collected = self.store.collect_garbage(id, gc, expired).await?;
+                expiry.map(|_| TaskResult::Gc(collected))
+            }
+            Task::Usage => self.store.usage().await.map(TaskResult::Usage),
             Task::Fsck { repair } => self.store.check(repair).await.map(TaskResult::Fsck),
             Task::RetireKeys { lost } => self.keys.retire_old(&lost).await,
         }

@@ -40,7 +40,7 @@ spec:
         - name: fetch
           image: &triton YOUR-TRITON-IMAGE
           command: [/opt/trtfarm/trtfarm]
-          args: [fetch, "speech/*:prod", --layout, triton, --out, /models]
+          args: [fetch, "speech/*:prod", --layout, triton, --out, /models/release]
           # A new pod has pinned no key, so the Secret gives it the farm's.
           envFrom:
             - secretRef: { name: trtfarm-fetch }
@@ -62,7 +62,7 @@ spec:
         - name: triton
           image: *triton
           # With no `command`, the image's entrypoint sets up CUDA first.
-          args: [tritonserver, --model-repository=/models]
+          args: [tritonserver, --model-repository=/models/release]
           ports:
             - { name: http, containerPort: 8000 }
             - { name: grpc, containerPort: 8001 }

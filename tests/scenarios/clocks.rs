@@ -54,7 +54,7 @@ async fn a_rollback_holds_against_a_request_from_a_fast_clock() {
     let name = "m".parse().unwrap();
     farm.coordinator
         .releases
-        .move_by_hand(&name, &Tag::default(), &TagMove::default(), None)
+        .move_by_hand(&name, &Tag::default(), &TagMove::default(), &Default::default())
         .await
         .unwrap();
 

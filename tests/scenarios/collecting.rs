@@ -22,7 +22,12 @@ async fn collect(farm: &Farm) -> Collected {
 }
 
 async fn assert_sound(farm: &Farm) {
-    let state = farm.coordinator.upkeep.start_task(Task::Fsck { repair: false }).await.unwrap();
+    let state = farm
+        .coordinator
+        .upkeep
+        .start_task(Task::Fsck { repair: false }, Default::default())
+        .await
+        .unwrap();
     let Some(TaskResult::Fsck(checked)) = state.result else { panic!("{state:?}") };
     assert!(checked.objects > 0);
     assert!(checked.damaged.is_empty() && checked.plans.is_empty(), "{checked:?}");
@@ -161,7 +166,12 @@ async fn a_cancelled_request_stays_cancelled_wherever_its_collector_is_killed() 
             first.work(T4).await;
             wait_25_hours().await;
             first.bucket.kill_after(writes);
-            first.coordinator.upkeep.start_task(Task::Gc(NO_RETENTION)).await.unwrap();
+            first
+                .coordinator
+                .upkeep
+                .start_task(Task::Gc(NO_RETENTION), Default::default())
+                .await
+                .unwrap();
 
             let farm = first.second_coordinator().await;
             match farm.coordinator.requests.state(&farm.user, &request.id).await {
@@ -239,7 +249,11 @@ async fn a_device_is_remembered_until_it_has_been_behind_for_a_year() {
         for device in devices {
             let report =
                 CheckIn { device: device.parse().unwrap(), revision, targets: vec![T4.id()] };
-            farm.coordinator.releases.check_in(&name, &tag, report, None).await.unwrap();
+            farm.coordinator
+                .releases
+                .check_in(&name, &tag, report, Default::default())
+                .await
+                .unwrap();
         }
     }
     for (days, left) in [(300, 2), (100, 1)] {

@@ -1,7 +1,7 @@
 //! Giving a release a new target, under the budgets that it was released with.
 
 use trtfarm_core::Result;
-use trtfarm_core::api::{Fill, Revision, TagMove};
+use trtfarm_core::api::{Fills, Revision, TagMove};
 use trtfarm_core::id::RequestId;
 use trtfarm_core::job::Status;
 use trtfarm_core::name::Tag;
@@ -12,9 +12,15 @@ use crate::support::{Farm, Model, Nano, T4, memory, model, shared_memory, within
 /// Fills a tag for the Nano, and has the Nano build that.
 async fn fill(farm: &Farm, name: &str, history: usize) -> RequestId {
     let targets = vec![Selector::from(&Nano.target())];
-    let fill = Fill { targets, history, priority: Default::default() };
-    let requests = &farm.coordinator.requests;
-    let answer = requests.fill(&farm.user, &name.parse().unwrap(), &Tag::default(), &fill).await;
+    let models = [(name.parse().unwrap(), targets)].into();
+    let fill = Fills {
+        tag: Tag::default(),
+        models,
+        history,
+        priority: Default::default(),
+        note: Default::default(),
+    };
+    let answer = farm.coordinator.requests.fill(&farm.user, &fill).await;
     assert_eq!(farm.work(Nano).await, 1 + history);
     answer.unwrap().request.unwrap()
 }
@@ -23,7 +29,7 @@ async fn roll_back(farm: &Farm, name: &str, force: bool) -> Result<Revision> {
     let asked = TagMove { force, ..TagMove::default() };
     farm.coordinator
         .releases
-        .move_by_hand(&name.parse().unwrap(), &Tag::default(), &asked, None)
+        .move_by_hand(&name.parse().unwrap(), &Tag::default(), &asked, &Default::default())
         .await
 }
 

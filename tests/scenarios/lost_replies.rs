@@ -20,7 +20,10 @@ async fn release_and_roll_back(limits: Limits, mishap: Mishap, count: usize) -> 
 
     let name = "m".parse().unwrap();
     let releases = &farm.coordinator.releases;
-    releases.move_by_hand(&name, &Tag::default(), &TagMove::default(), None).await.unwrap();
+    releases
+        .move_by_hand(&name, &Tag::default(), &TagMove::default(), &Default::default())
+        .await
+        .unwrap();
     assert_eq!(farm.released("m").await, ["v2 for T4 at 8"], "{mishap:?} at write {count}");
     assert_eq!(farm.revision("m").await.unwrap().number, 4);
     assert_eq!(farm.markers(), NOTHING);

@@ -4,6 +4,7 @@
 mod budgets;
 mod clocks;
 mod collecting;
+mod deleting;
 mod filling;
 mod idling;
 mod lost_replies;
@@ -14,3 +15,4 @@ mod searching;
 mod starting;
 mod submitting;
 mod support;
+mod together;

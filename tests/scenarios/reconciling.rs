@@ -83,7 +83,7 @@ async fn kill_at_every_write(loses_bus: bool) {
         let asked = within(memory(475), searching(475, first.ask("m", model("v1"), &[T4]).await));
         let name = asked.name.clone();
         first.bucket.kill_after(writes);
-        let request = NewRequest { models: vec![asked], lock: None };
+        let request = NewRequest::of(vec![asked]);
         let answer = first.coordinator.requests.submit(&first.user, request).await;
         let running = first.store.running_requests().await.unwrap().pop();
         if answer.is_ok() {

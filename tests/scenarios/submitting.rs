@@ -173,7 +173,7 @@ async fn a_token_for_other_names_can_neither_see_nor_cancel_a_request() {
             assert_eq!(requests.state(&stranger, id).await.unwrap_err().code, Code::Forbidden);
             assert_eq!(requests.retry(&stranger, id).await.unwrap_err().code, Code::Forbidden);
         }
-        let again = NewRequest { models: project.asked.models.clone(), lock: None };
+        let again = NewRequest::of(project.asked.models.clone());
         assert_eq!(requests.submit(&stranger, again).await.unwrap_err().code, Code::Forbidden);
     }
     farm.work(T4).await;

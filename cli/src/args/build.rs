@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use clap::Args;
 use trtfarm_base::size;
+use trtfarm_core::Result;
 use trtfarm_core::job::Priority;
 use trtfarm_core::name::{Name, Tag};
 use trtfarm_core::record::Level;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::shape::{Extent, Named, Shape};
-use trtfarm_core::{Problem, Result};
 use trtfarm_host::toolchain::Requirement;
 
 use trtfarm_workflow::settings::{
@@ -18,7 +18,8 @@ use trtfarm_workflow::settings::{
 };
 
 use super::options::DeclaredOptions;
-use super::time_limit;
+use super::release::Why;
+use super::{pair, time_limit};
 
 #[derive(Args)]
 pub struct Build {
@@ -88,6 +89,11 @@ pub struct Placement {
     /// The tag to move once every target has succeeded
     #[arg(long, default_value_t)]
     pub tag: Tag,
+    /// Build and check the plans, and move no tag
+    #[arg(long, conflicts_with_all = ["tag", "message", "label"])]
+    pub no_tag: bool,
+    #[command(flatten)]
+    pub why: Why,
     /// Build again even if the plan is stored
     #[arg(long)]
     pub rebuild: bool,
@@ -271,11 +277,4 @@ impl From<&Compare> for VerifySettings {
 
 fn profile(text: &str) -> Result<Vec<Named<Shape>>> {
     text.split_whitespace().map(str::parse).collect()
-}
-
-fn pair(text: &str) -> Result<(String, String)> {
-    let (name, value) = text.split_once('=').ok_or_else(|| {
-        Problem::input(format!("`{text}` has no value")).hint("Write NAME=VALUE.")
-    })?;
-    Ok((name.trim().to_owned(), value.to_owned()))
 }

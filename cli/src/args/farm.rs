@@ -7,10 +7,12 @@ use clap::{Args, Subcommand, ValueEnum};
 use trtfarm_base::size;
 use trtfarm_base::time::parse_span;
 use trtfarm_coordinator::quotas::Quota;
+use trtfarm_core::api::Expiry;
 use trtfarm_core::name::{Reference, Tag};
 use trtfarm_core::scope::{NamePattern, TagPattern};
 use trtfarm_core::selector::Selector;
 use trtfarm_core::token::TokenRole;
+use trtfarm_core::{Problem, Result};
 
 use super::time_limit;
 
@@ -188,11 +190,15 @@ pub enum Key {
 #[derive(Args)]
 pub struct Gc {
     /// How many of each tag's newest revisions to keep, however old
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = revisions)]
     pub keep: u64,
     /// How long to keep anything else after it was last built, asked for or released
     #[arg(long, value_name = "SPAN", default_value = "30d", value_parser = parse_span)]
     pub retention: Duration,
+    /// First delete the tags that have been neither moved nor built for in that long, as in
+    /// 'pr-*=14d'; repeatable
+    #[arg(long, value_name = "PATTERN=SPAN")]
+    pub expire_tags: Vec<Expiry>,
     /// Say what would go, and delete nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -211,4 +217,11 @@ pub enum Pin {
     List,
     /// Let a set be collected again
     Remove { label: Tag },
+}
+
+fn revisions(text: &str) -> Result<u64> {
+    text.trim().parse().ok().filter(|count| *count > 0).ok_or_else(|| {
+        Problem::input(format!("--keep is `{text}`, and a tag keeps at least its newest revision"))
+            .hint("Give 1 or more. `trtfarm tag delete` lets a whole tag go.")
+    })
 }

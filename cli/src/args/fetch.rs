@@ -5,21 +5,20 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use trtfarm_base::size;
-use trtfarm_core::name::{DeviceName, ModelName, Reference};
+use trtfarm_core::name::{DeviceName, ModelName};
 use trtfarm_core::selector::Selector;
 use trtfarm_workflow::deliver::layout::Layout;
-
-use super::Tagged;
+use trtfarm_workflow::fetch::Asked;
 
 #[derive(Args)]
 pub struct Fetch {
-    /// NAME[:TAG], or sha256:DIGEST of the plan
+    /// NAME[:TAG][@REVISION], 'NAMESPACE/*:TAG' for a whole release, or sha256:DIGEST of the plan
     #[arg(required_unless_present_any = ["locked", "bundle"])]
-    pub plan: Option<Reference>,
+    pub plan: Option<Asked>,
     /// Must match exactly one plan; repeatable for Triton [default: this host's target]
     #[arg(long, short)]
     pub target: Vec<Selector>,
-    /// The file to write; for triton, deepstream and ort, the folder [default: in TRTFARM_HOME/plans]
+    /// The file to write; for a whole release, triton, deepstream and ort, the folder [default: in TRTFARM_HOME/plans]
     #[arg(long, short, value_name = "PATH")]
     pub out: Option<PathBuf>,
     /// What is to read the plan
@@ -58,12 +57,22 @@ pub struct Fetch {
     /// What the farm calls this device [default: the host's name]
     #[arg(long, value_name = "NAME", env = "TRTFARM_DEVICE")]
     pub device: Option<DeviceName>,
+    /// Print nothing unless something changed or failed
+    #[arg(long, short)]
+    pub quiet: bool,
 }
 
 #[derive(Args)]
 pub struct Bundle {
-    #[arg(value_name = "NAME[:TAG]")]
-    pub release: Tagged,
+    /// One model's tag, or that of several, as in 'speech/*:prod'. With --all, only the tag
+    #[arg(value_name = "NAME[:TAG]", required_unless_present = "locked")]
+    pub release: Option<String>,
+    /// That tag of all the project's models, which a device then installs as one
+    #[arg(long)]
+    pub all: bool,
+    /// People try it, since `fetch` has it.
+    #[arg(long, hide = true)]
+    pub locked: bool,
     /// Only these targets' plans; repeatable [default: all]
     #[arg(long, short)]
     pub target: Vec<Selector>,

@@ -15,7 +15,9 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use trtfarm_base::time::parse_span;
 use trtfarm_core::id::{JobId, RequestId};
+use trtfarm_core::job::Status;
 use trtfarm_core::name::Name;
+use trtfarm_core::scope::NamePattern;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::{Problem, Result};
 use trtfarm_host::toolchain::Requirement;
@@ -25,7 +27,6 @@ pub use self::build::{Build, Collect, Trtexec};
 pub use self::convert::Convert;
 pub use self::farm::{Agent, AgentAction, Gc, Install, Key, LogFormat, Logging, Pin, Serve, Token};
 pub use self::fetch::{Bundle, Fetch};
-pub use self::release::Tagged;
 
 /// A build farm for TensorRT plans
 #[derive(Parser)]
@@ -93,9 +94,12 @@ pub enum Command {
     Init(Init),
     /// Print the JSON Schema of trtfarm.toml
     Schema,
-    /// Promote, look back on, roll back and fill releases
+    /// List, promote, roll back, fill and delete releases
     #[command(subcommand)]
     Tag(release::TagCommand),
+    /// Delete a model, or bring it back
+    #[command(subcommand)]
+    Model(release::ModelCommand),
     /// Compare two releases
     Diff(release::Diff),
     /// Take in a plan that was built elsewhere
@@ -104,8 +108,9 @@ pub enum Command {
     Bundle(Bundle),
     /// List the revision of a tag that each device last fetched
     Devices {
+        /// One model's tag, or that of several, as in 'speech/*:prod' [default: every tag]
         #[arg(value_name = "NAME:TAG")]
-        tagged: Tagged,
+        tagged: Option<String>,
     },
     /// Print the farm's public key, or replace it
     Key {
@@ -114,6 +119,12 @@ pub enum Command {
     },
     /// Delete what no tag, pin or running job refers to
     Gc(Gc),
+    /// Show what uses the store
+    Du {
+        /// What each row is for
+        #[arg(long, value_enum, default_value_t)]
+        by: Grouping,
+    },
     /// Check every stored byte
     Fsck {
         /// Put what is damaged out of use, so that building again replaces it
@@ -148,12 +159,13 @@ pub enum Command {
         id: RequestId,
     },
     /// List jobs, newest first
-    Jobs {
-        #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=500))]
-        limit: u16,
-        /// Only jobs older than this one
-        #[arg(long, value_name = "JOB")]
-        before: Option<JobId>,
+    Jobs(Jobs),
+    /// Write a job's sources into a folder, with the command that repeats it on this host
+    Reproduce {
+        job: JobId,
+        /// The folder to write, which must be new or empty
+        #[arg(long, short, value_name = "DIR")]
+        out: PathBuf,
     },
     /// List the plans that tags point at
     Plans {
@@ -171,7 +183,7 @@ pub enum Command {
     Probe,
     /// Build, run and compare a few tiny models on this host, and say what fails and why
     Doctor(Doctor),
-    /// Describe a model or a plan, and say whether the plan loads on this host
+    /// Describe a model, a plan or a bundle, and say whether a plan loads on this host
     Inspect { file: String },
     /// Run a coordinator
     Serve(Box<Serve>),
@@ -196,6 +208,32 @@ pub enum Page {
     Cli,
     Api,
     Config,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Grouping {
+    Namespace,
+    #[default]
+    Model,
+    Tag,
+}
+
+#[derive(Args)]
+pub struct Jobs {
+    /// queued, running, succeeded, failed or cancelled
+    #[arg(long)]
+    pub status: Option<Status>,
+    /// A model's name, in which `*` stands for any text
+    #[arg(long)]
+    pub name: Option<NamePattern>,
+    /// A target id, GPU[:MEMORY][@TENSORRT], or a name from trtfarm.toml
+    #[arg(long, short)]
+    pub target: Option<Selector>,
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=500))]
+    pub limit: u16,
+    /// Only jobs older than this one
+    #[arg(long, value_name = "JOB")]
+    pub before: Option<JobId>,
 }
 
 #[derive(Args)]
@@ -259,4 +297,11 @@ fn time_limit(text: &str) -> Result<Duration> {
             .hint("Give seconds, such as 600, or a span, such as 10m."));
     }
     Ok(span)
+}
+
+fn pair(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').ok_or_else(|| {
+        Problem::input(format!("`{text}` has no value")).hint("Write NAME=VALUE.")
+    })?;
+    Ok((name.trim().to_owned(), value.to_owned()))
 }

@@ -1,124 +1,144 @@
 //! The flags of the commands that steer releases.
 
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use clap::{Args, Subcommand};
 use trtfarm_core::job::Priority;
-use trtfarm_core::name::{Name, Reference, Tag};
+use trtfarm_core::name::{Name, Tag};
+use trtfarm_core::provenance::Note;
+use trtfarm_core::scope::{NamePattern, TagPattern};
 use trtfarm_core::selector::Selector;
 use trtfarm_core::shape::{Named, Shape};
+use trtfarm_core::version::VersionPrefix;
 use trtfarm_core::{Problem, Result};
 
-use super::Collect;
+use super::{Collect, pair};
 
-/// `NAME[:TAG]`.
-#[derive(Clone)]
-pub struct Tagged {
-    pub name: Name,
-    pub tag: Tag,
+/// One tag, of one model or of several.
+#[derive(Args)]
+pub struct Which {
+    /// One model's tag, or that of several, as in 'speech/*:prod'. With --all, only the tag
+    #[arg(value_name = "NAME:TAG")]
+    pub tagged: String,
+    /// That tag of all the project's models, at once
+    #[arg(long)]
+    pub all: bool,
 }
 
-impl Tagged {
-    pub fn reference(&self) -> Reference {
-        Reference::Tagged(self.name.clone(), self.tag.clone())
-    }
-
-    /// `TAG[@REVISION]`, or the same after this model's name.
-    pub fn sibling(&self, text: &str) -> Result<AtRevision> {
-        if text.contains(':') {
-            text.parse()
-        } else {
-            format!("{}:{}", self.name, text.trim()).parse()
-        }
-    }
+/// What a new revision is to say.
+#[derive(Args, Clone, Default)]
+pub struct Why {
+    /// Why the tag moves, for its history
+    #[arg(long, short, value_name = "TEXT")]
+    pub message: Option<String>,
+    /// A fact to record with the revision; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub label: Vec<(String, String)>,
 }
 
-impl FromStr for Tagged {
-    type Err = Problem;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.parse()? {
-            Reference::Tagged(name, tag) => Ok(Self { name, tag }),
-            Reference::Plan(_) => {
-                Err(Problem::input("a digest names one plan, and this needs a release")
-                    .hint("Write NAME:TAG. `trtfarm plans` lists them."))
+impl Why {
+    pub fn note(&self) -> Result<Note> {
+        let mut note = Note { message: self.message.clone(), ..Note::default() };
+        for (key, value) in &self.label {
+            if note.labels.insert(key.clone(), value.clone()).is_some_and(|old| old != *value) {
+                return Err(Problem::input(format!("the label `{key}` has two values"))
+                    .hint("Give it one."));
             }
         }
-    }
-}
-
-impl fmt::Display for Tagged {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.name, self.tag)
-    }
-}
-
-/// `NAME[:TAG][@REVISION]`.
-#[derive(Clone)]
-pub struct AtRevision {
-    pub tagged: Tagged,
-    pub revision: Option<u64>,
-}
-
-impl FromStr for AtRevision {
-    type Err = Problem;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let Some((tagged, number)) = text.split_once('@') else {
-            return Ok(Self { tagged: text.parse()?, revision: None });
-        };
-        let number = number.trim().parse().map_err(|_| {
-            Problem::input(format!("`{number}` is not a revision's number"))
-                .hint("`trtfarm tag history` lists them.")
-        })?;
-        Ok(Self { tagged: tagged.parse()?, revision: Some(number) })
+        note.validate().map(|()| note)
     }
 }
 
 #[derive(Subcommand)]
 pub enum TagCommand {
+    /// List tags
+    List {
+        /// Only these models' tags. `*` stands for any text
+        name: Option<NamePattern>,
+        /// Only these tags, such as 'pr-*'
+        #[arg(long, value_name = "PATTERN")]
+        tag: Option<TagPattern>,
+        /// List the deleted tags in place of the others
+        #[arg(long)]
+        deleted: bool,
+    },
     /// Point a tag at the plans of another
     Set {
-        #[arg(value_name = "NAME:TAG")]
-        tagged: Tagged,
+        #[command(flatten)]
+        which: Which,
         /// Another tag of that model, or TAG@REVISION
         #[arg(value_name = "FROM_TAG")]
         from: String,
         /// Move even if that leaves a target with no plan
         #[arg(long)]
         force: bool,
+        #[command(flatten)]
+        why: Why,
     },
     /// List a tag's revisions, newest first
     History {
         #[arg(value_name = "NAME:TAG")]
-        tagged: AtRevision,
+        tagged: String,
         #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=100))]
         limit: u64,
     },
     /// Go back to the release before this one
     Rollback {
-        #[arg(value_name = "NAME:TAG")]
-        tagged: Tagged,
+        #[command(flatten)]
+        which: Which,
         /// Go to this revision instead
         #[arg(long, value_name = "REVISION")]
         to: Option<u64>,
         /// Move even if that leaves a target with no plan
         #[arg(long)]
         force: bool,
+        #[command(flatten)]
+        why: Why,
     },
-    /// Build what a tag lacks for a target, from the stored models
+    /// Build what a tag lacks for a target or a new TensorRT, from the stored models
     Fill(Fill),
+    /// Delete a tag. Its plans stay until the next gc
+    Delete {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// Undo a tag's deletion
+    Restore {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        why: Why,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ModelCommand {
+    /// Delete every tag of a model. Its plans stay until the next gc
+    Delete {
+        name: Name,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// Undo the last deletion of a model's tags
+    Restore {
+        name: Name,
+        #[command(flatten)]
+        why: Why,
+    },
 }
 
 #[derive(Args)]
 pub struct Fill {
-    #[arg(value_name = "NAME:TAG")]
-    pub tagged: Tagged,
+    #[command(flatten)]
+    pub which: Which,
     /// Repeatable
-    #[arg(long, short, required = true)]
+    #[arg(long, short, required_unless_present = "tensorrt")]
     pub target: Vec<Selector>,
+    /// Upgrade: for each kind of device that the tag has a plan for, build with this version too
+    #[arg(long, value_name = "VERSION", conflicts_with = "target")]
+    pub tensorrt: Option<VersionPrefix>,
     /// How many earlier releases to build too, so that a rollback has their plans
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub history: usize,
@@ -130,14 +150,20 @@ pub struct Fill {
     pub no_wait: bool,
     #[command(flatten)]
     pub collect: Collect,
+    #[command(flatten)]
+    pub why: Why,
 }
 
 #[derive(Args)]
 pub struct Diff {
-    /// NAME:TAG or NAME:TAG@REVISION. Alone, it is compared with the revision before it
-    pub old: AtRevision,
+    /// NAME:TAG, NAME:TAG@REVISION or 'NAMESPACE/*:TAG'. Alone, it is compared with the revision
+    /// before it
+    pub old: String,
     /// The same, or only TAG[@REVISION]
     pub new: Option<String>,
+    /// Compare all the project's models. OLD and NEW are then only tags
+    #[arg(long)]
+    pub all: bool,
 }
 
 #[derive(Args)]
@@ -166,4 +192,6 @@ pub struct Import {
     /// Do not wait for an agent to run it
     #[arg(long)]
     pub no_wait: bool,
+    #[command(flatten)]
+    pub why: Why,
 }

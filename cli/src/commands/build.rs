@@ -13,6 +13,7 @@ use trtfarm_core::{Problem, Result};
 use trtfarm_workflow::build::{
     self, Action, Forecast, LockFile, Placement, PreparedModel, Selection, Submitter, Unresolved,
 };
+use trtfarm_workflow::checkout::commit_of;
 use trtfarm_workflow::follow::Followed;
 use trtfarm_workflow::project::{ModelRequest, Project, Saver};
 use trtfarm_workflow::settings::BuildSettings;
@@ -23,6 +24,7 @@ use crate::context::Context;
 use crate::farm::{self, Agents, Catalog, Demand};
 use crate::outcome::Outcome;
 use crate::signals::Signals;
+use crate::subject::warn_if_apart;
 use crate::ui::{Ui, table};
 
 /// `settings` take the place of those in `args`, since `trtexec` has its own.
@@ -32,14 +34,35 @@ pub async fn run(
     args: &args::Build,
     settings: BuildSettings,
 ) -> Result<ExitCode> {
-    let args::build::Placement { target, tag, rebuild, priority, time_limit, no_wait, .. } =
-        &args.placement;
+    let args::build::Placement {
+        target,
+        tag,
+        no_tag,
+        rebuild,
+        priority,
+        time_limit,
+        no_wait,
+        why,
+        ..
+    } = &args.placement;
+    let note = why.note()?;
     let project = context.project()?;
     let requests = select(args, settings, project.as_ref())?;
     let lock = match (&project, &args.model) {
         (Some(project), None) => Some(LockFile::of(project, args.locked, target.is_empty())?),
         _ => None,
     };
+    let own_project = project.as_ref().filter(|_| args.model.is_none());
+    let together = own_project.is_some_and(Project::moves_together);
+    // A dry run moves nothing, and so needs no right to.
+    let tag = (!*no_tag && !args.dry_run).then(|| tag.clone());
+    let mut checkout = context.checkout();
+    if let Some(project) = own_project.filter(|_| tag.is_some()) {
+        warn_if_apart(context, &Vec::from_iter(requests.iter().map(|model| &model.name)));
+        if checkout.commit.is_none() {
+            checkout.commit = commit_of(project.path()).await;
+        }
+    }
     let saver = if args.save { Some(saver(args, project, &requests)?) } else { None };
     if *no_wait {
         context.farm.require_lasting(farm::cannot_leave())?;
@@ -47,8 +70,18 @@ pub async fn run(
 
     let (client, models, agents) =
         signals.unless_stopped(prepare(context, args, &requests)).await?;
+    let client = client.within(checkout);
+    if let (Some(tag), Some(_), None, [model]) =
+        (&tag, &args.model, &args.placement.name, &models[..])
+    {
+        signals
+            .unless_stopped(build::warn_of_generic_name(&client, context.ui, model, tag))
+            .await?;
+    }
     let placement = Placement {
-        tag: tag.clone(),
+        tag,
+        together,
+        note,
         rebuild: *rebuild,
         priority: *priority,
         time_limit: *time_limit,

@@ -1,6 +1,6 @@
 //! `trtfarm fetch`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use trtfarm_base::size;
 use trtfarm_core::Result;
 use trtfarm_workflow::fetch::{self, Done, Fetch, Fetched, FetchedPlan};
@@ -26,6 +26,7 @@ pub async fn run(context: &Context<'_>, args: args::Fetch) -> Result<()> {
         allow_imported,
         force,
         device,
+        quiet,
     } = args;
     let asked = Fetch {
         plan,
@@ -44,11 +45,21 @@ pub async fn run(context: &Context<'_>, args: args::Fetch) -> Result<()> {
         force,
         device,
     };
-    show(context.ui, &fetch::run(context, &asked, context.connect()).await?);
+    let ui = context.ui;
+    if quiet {
+        ui.hold_messages();
+    }
+    let done = fetch::run(context, &asked, context.connect()).await;
+    if quiet && done.as_ref().is_ok_and(|done| done.downloaded.is_none()) {
+        return done.map(|done| ui.result(&json(&done), String::new));
+    }
+    ui.release_messages();
+    show(ui, &done?);
     Ok(())
 }
 
-fn show(ui: &Ui, Done { fetched: Fetched { path, revision, plans, .. }, downloaded }: &Done) {
+fn show(ui: &Ui, done: &Done) {
+    let Done { fetched: Fetched { path, plans, .. }, downloaded } = done;
     let state = if downloaded.is_some() { "is fetched" } else { "was up to date" };
     for FetchedPlan { name, plan, target, .. } in plans {
         ui.say(&format!("{name} for {target} {state} (sha256:{})", plan.sha256.short()));
@@ -57,8 +68,12 @@ fn show(ui: &Ui, Done { fetched: Fetched { path, revision, plans, .. }, download
         let total = plans.iter().map(|it| it.plan.size).sum();
         ui.say(&format!("downloaded {} of {}", size::show(*bytes), size::show(total)));
     }
+    ui.result(&json(done), || format!("{path}\n"));
+}
+
+fn json(Done { fetched: Fetched { path, revision, plans, .. }, downloaded }: &Done) -> Value {
     let FetchedPlan { plan, target, .. } = &plans[0];
-    let result = json!({
+    json!({
         "path": path,
         "sha256": plan.sha256,
         "size": plan.size,
@@ -67,6 +82,5 @@ fn show(ui: &Ui, Done { fetched: Fetched { path, revision, plans, .. }, download
         "revision": revision,
         "changed": downloaded.is_some(),
         "plans": plans,
-    });
-    ui.result(&result, || format!("{path}\n"));
+    })
 }

@@ -34,8 +34,7 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Import) ->
     let work = Followed {
         requests: Vec::from_iter(build.request.clone()),
         builds: vec![build],
-        findings: Vec::new(),
-        superseded: Vec::new(),
+        ..Followed::default()
     };
     wait::conclude(
         context,
@@ -50,6 +49,7 @@ pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Import) ->
 }
 
 async fn import(context: &Context<'_>, args: &Import) -> Result<(Client, Build)> {
+    let note = args.why.note()?;
     let location = Location::parse(&args.file)?;
     let path = source::any_file(context, &location).await?;
     let found =
@@ -97,7 +97,8 @@ async fn import(context: &Context<'_>, args: &Import) -> Result<(Client, Build)>
         ..Options::default()
     };
     let spec = Spec { sources, options, recipe: None };
-    let plain = Submission { metadata, ..Submission::new(name, args.tag.clone(), spec, [&target]) };
+    let plain =
+        Submission { metadata, note, ..Submission::new(name, args.tag.clone(), spec, [&target]) };
     // An agent inside this command would not outlive it.
     let no_wait = args.no_wait && context.farm.require_lasting(farm::cannot_leave()).is_ok();
     // It is run first, so that a plan which does not load displaces none that does.

@@ -1,6 +1,6 @@
 //! `trtfarm init`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -9,7 +9,7 @@ use trtfarm_base::text::join;
 use trtfarm_client::staged::Staged;
 use trtfarm_core::name::Name;
 use trtfarm_core::selector::Selector;
-use trtfarm_core::shape::{Axis, Tensor};
+use trtfarm_core::shape::{self, Axis, Tensor};
 use trtfarm_core::target::gpu_slug;
 use trtfarm_core::{Problem, Result};
 use trtfarm_onnx::Model;
@@ -63,7 +63,7 @@ pub async fn run(context: &Context<'_>, args: &Init) -> Result<()> {
         targets += &format!("{} = {}\n", Key::new(label), Value::from(selector.to_string()));
     }
     let text = format!(
-        "# `trtfarm build` builds every model here for every target.\n\n[targets]\n{targets}{models}"
+        "# `trtfarm build` builds every model here for every target.\n\n# Their tags move all at once, or not at all.\ntogether = true\n\n[targets]\n{targets}{models}"
     );
     Staged::holding(&path, text.as_bytes())?.commit().await?;
     context.ui.say(&format!("wrote {}, for {}", join(&names, ", "), join(&selectors, ", ")));
@@ -107,26 +107,58 @@ fn name_for(path: &str, taken: &[Name]) -> Name {
 fn describe(name: &Name, path: &str, inputs: &[Tensor]) -> String {
     let key = Key::new(name.to_string());
     let mut text = format!("\n[models.{key}]\npath = {}\n", Value::from(path));
-    if inputs.iter().any(Tensor::is_dynamic) {
+    let (by_shape, by_name): (Vec<&Tensor>, Vec<&Tensor>) =
+        inputs.iter().filter(|input| input.is_dynamic()).partition(|input| input.needs_a_shape());
+    let mut dims = BTreeMap::new();
+    for input in &by_name {
+        for (index, axis) in input.axes.iter().enumerate() {
+            if let Axis::Named(name) = axis {
+                dims.entry(name.as_str()).or_insert((guess(inputs, input, index), &input.name));
+            }
+        }
+    }
+    let names = Vec::from_iter(dims.keys().copied());
+    dims.retain(|name, _| !shape::follows_from(name, &names));
+    let one_line = |text: String| text.replace(char::is_control, " ");
+
+    if !dims.is_empty() {
         text += &format!(
-            "\n# These inputs are dynamic, and their sizes here are guesses. A range is written 1..8.\n[models.{key}.shapes]\n"
+            "\n# These axes are dynamic, and their sizes here are guesses. A range is written \"1..8\".\n[models.{key}.dims]\n"
         );
     }
-    for input in inputs.iter().filter(|input| input.is_dynamic()) {
-        let size = |(index, axis): (usize, &Axis)| match (axis, index, input.axes.len()) {
-            (Axis::Fixed(size), ..) => *size,
-            // An axis of one name must have one size.
-            (Axis::Named(_), ..) if inputs.iter().any(|it| it.axes.first() == Some(axis)) => 1,
-            (_, 0, _) => 1,
-            (_, 1, 4) => 3,
-            (_, _, 4) => 224,
-            _ => 128,
+    for (name, (size, input)) in &dims {
+        text += &format!("{} = {size}  # as in {}\n", Key::new(*name), one_line(input.to_string()));
+    }
+    if !by_shape.is_empty() {
+        text += &format!(
+            "\n# These inputs have axes with no name, and their sizes here are guesses. A range is written 1..8.\n[models.{key}.shapes]\n"
+        );
+    }
+    for input in by_shape {
+        let size = |(index, axis): (usize, &Axis)| match axis {
+            Axis::Named(name) if dims.contains_key(name.as_str()) => dims[name.as_str()].0,
+            _ => guess(inputs, input, index),
         };
         let shape = Value::from(join(input.axes.iter().enumerate().map(size), "x"));
-        let declared = input.to_string().replace(char::is_control, " ");
-        text += &format!("{} = {shape}  # {declared}\n", Key::new(&input.name));
+        text +=
+            &format!("{} = {shape}  # {}\n", Key::new(&input.name), one_line(input.to_string()));
     }
     text
+}
+
+/// A size for one axis of `input`.
+fn guess(inputs: &[Tensor], input: &Tensor, index: usize) -> u64 {
+    let axis = &input.axes[index];
+    match (axis, index, input.axes.len()) {
+        (Axis::Fixed(size), ..) => *size,
+        // An axis of one name must have one size.
+        (Axis::Named(_), ..) if inputs.iter().any(|it| it.axes.first() == Some(axis)) => 1,
+        (_, 0, _) => 1,
+        (Axis::Named(name), ..) if name.contains("seq") || name.contains("length") => 128,
+        (_, 1, 4) => 3,
+        (_, _, 4) => 224,
+        _ => 128,
+    }
 }
 
 async fn selectors(context: &Context<'_>, args: &Init) -> Result<Vec<Selector>> {

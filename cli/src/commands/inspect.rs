@@ -14,6 +14,8 @@ use trtfarm_host::toolchain::{Interface, Toolchain};
 
 use crate::context::Context;
 use crate::ui::report::or_dash;
+use crate::ui::table;
+use trtfarm_workflow::deliver::bundle::Bundle;
 use trtfarm_workflow::source::plan::{Found, find_plan};
 use trtfarm_workflow::source::{self, Graph, Location};
 
@@ -39,6 +41,9 @@ pub async fn run(context: &Context<'_>, file: &str) -> Result<()> {
     let path = source::any_file(context, &location).await?;
     let step = format!("could not read {location}");
     let size = path.metadata().or_problem(Code::BadInput, &step)?.len();
+    if Bundle::is_at(&path) {
+        return describe_bundle(context, &Bundle::open(&path)?, size);
+    }
     let Some(found) = find_plan(&path).or_problem(Code::BadInput, &step)? else {
         return describe_model(context, &Graph::at(location, path)?, size);
     };
@@ -131,6 +136,30 @@ async fn verdict(
         }
     }
     Ok(verdict)
+}
+
+fn describe_bundle(context: &Context<'_>, bundle: &Bundle, size: u64) -> Result<()> {
+    let (_, tag) = bundle.contents();
+    let mut plans = Vec::new();
+    let mut rows = Vec::new();
+    for (name, manifest, _) in bundle.plans().into_iter().filter(|(.., is_held)| *is_held) {
+        let (target, plan) = (manifest.target, manifest.product.plan);
+        rows.push([
+            format!("{name}:{tag}"),
+            target.to_string(),
+            size::show(plan.size),
+            plan.sha256.short(),
+        ]);
+        plans.push(json!({"name": name, "target": target, "plan": plan}));
+    }
+    context.ui.result(&json!({"kind": "bundle", "size": size, "tag": tag, "plans": plans}), || {
+        let plans = table(["NAME", "TARGET", "SIZE", "SHA-256"], rows);
+        format!(
+            "bundle, {}. `trtfarm fetch --bundle` checks its signatures.\n{plans}",
+            size::show(size)
+        )
+    });
+    Ok(())
 }
 
 fn describe_model(context: &Context<'_>, Graph { model, .. }: &Graph, size: u64) -> Result<()> {

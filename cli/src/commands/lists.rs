@@ -1,19 +1,28 @@
 //! `trtfarm plans`, `targets` and `agents`.
 
+use std::collections::BTreeSet;
+
+use serde::Serialize;
 use trtfarm_base::size;
-use trtfarm_base::text::{join, listing};
+use trtfarm_base::text::{first_few, join, listing};
 use trtfarm_client::Client;
 use trtfarm_core::api::{AgentStatus, TaggedPlan, TargetStatus};
-use trtfarm_core::name::Name;
+use trtfarm_core::name::{DeviceName, Name};
 use trtfarm_core::selector::Selector;
+use trtfarm_core::target::Target;
 use trtfarm_core::{Code, Problem, Result};
 
+use super::devices::DEVICES_NAMED;
 use crate::context::Context;
 use crate::farm::Demand;
 use crate::ui::{report, table};
 
 pub async fn plans(context: &Context<'_>, name: Option<Name>) -> Result<()> {
     let client = context.connect().await?;
+    let name = match name {
+        Some(name) => Some(context.full_name(&client, &name).await?),
+        None => None,
+    };
     let mut all = client.plans(name.as_ref(), None).await?;
     while let Some(after) = all.next.take() {
         let page = client.plans(name.as_ref(), Some(&after)).await?;
@@ -91,6 +100,14 @@ pub async fn agents(context: &Context<'_>) -> Result<()> {
     Ok(())
 }
 
+#[derive(Serialize)]
+struct Retired<'a> {
+    #[serde(flatten)]
+    target: &'a Target,
+    /// Those whose last fetch of some tag was for it.
+    devices: BTreeSet<&'a DeviceName>,
+}
+
 pub async fn retire(context: &Context<'_>, selector: Selector) -> Result<()> {
     let refusal = Problem::input("the local store remembers no targets: they are this host's");
     context.farm.require_lasting(refusal.hint("Set TRTFARM_URL."))?;
@@ -104,7 +121,17 @@ pub async fn retire(context: &Context<'_>, selector: Selector) -> Result<()> {
         )
         .hint(listing("Retire them one at a time:", matching.iter().map(|it| it.id()))));
     };
-    let retired = client.retire(target.id()).await?;
-    context.ui.result(&retired, || format!("retired {retired}\n"));
+    let followers = client.followers(Some(target.id())).await?.devices;
+    let target = client.retire(target.id()).await?;
+    let devices = BTreeSet::from_iter(followers.iter().map(|it| &it.report.device));
+    if !devices.is_empty() {
+        let named = first_few(&Vec::from_iter(&devices), DEVICES_NAMED);
+        context.ui.warn(&format!("these devices still use {target}: {named}"));
+        context.ui.hint(
+            "Their fetches fail once a release has no plan for it. Upgrade them first, or start an \
+             agent like them, which brings the target back.",
+        );
+    }
+    context.ui.result(&Retired { target: &target, devices }, || format!("retired {target}\n"));
     Ok(())
 }

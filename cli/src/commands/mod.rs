@@ -4,8 +4,10 @@ mod agent;
 mod build;
 mod bundle;
 mod convert;
+mod devices;
 mod diff;
 mod doctor;
+mod du;
 pub mod estimate;
 pub mod explain;
 mod fetch;
@@ -27,6 +29,7 @@ mod wait;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use trtfarm_base::text::join;
 use trtfarm_core::{Code, Context as _, Result};
 
 use crate::args::{AgentAction, Cli, Command, LogFormat, Logging, Targets};
@@ -61,6 +64,36 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
     if keeps_models(&command) {
         context.create_home();
     }
+    let reads_local_store = context.url.is_none() && looks_for_a_release(&command);
+    dispatch(context, signals, command).await.map_err(|problem| {
+        if !reads_local_store || problem.code != Code::NotFound {
+            return problem;
+        }
+        let own =
+            "No farm URL is set (TRTFARM_URL or --url), so only the local store was searched.";
+        let hint = join([own].into_iter().chain(problem.hint.as_deref()), " ");
+        problem.hint(hint)
+    })
+}
+
+fn looks_for_a_release(command: &Command) -> bool {
+    match command {
+        Command::Fetch(args) => args.bundle.is_none(),
+        Command::Bundle(_)
+        | Command::Devices { .. }
+        | Command::Diff(_)
+        | Command::Model(_)
+        | Command::Tag(_) => true,
+        _ => false,
+    }
+}
+
+async fn dispatch(
+    context: &Context<'_>,
+    signals: &mut Signals,
+    command: Command,
+) -> Result<ExitCode> {
+    let ui = context.ui;
     match command {
         Command::Build(args) => {
             return build::run(context, signals, &args, (&args.settings).into()).await;
@@ -100,9 +133,12 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
             signals.unless_stopped(jobs::logs(context, &job, follow)).await
         }
         Command::Cancel { id } => signals.unless_stopped(request::cancel(context, &id)).await,
-        Command::Jobs { limit, before } => {
-            signals.unless_stopped(jobs::list(context, limit, before)).await
+        Command::Jobs(args) => signals.unless_stopped(jobs::list(context, args)).await,
+        Command::Reproduce { job, out } => {
+            signals.unless_stopped(jobs::reproduce(context, &job, &out)).await
         }
+        Command::Model(command) => signals.unless_stopped(tag::model(context, command)).await,
+        Command::Du { by } => signals.unless_stopped(du::run(context, by)).await,
         Command::Plans { name } => signals.unless_stopped(lists::plans(context, name)).await,
         Command::Targets { action: None } => signals.unless_stopped(lists::targets(context)).await,
         Command::Targets { action: Some(Targets::Retire { target }) } => {
@@ -122,7 +158,9 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
         }
         Command::Diff(args) => signals.unless_stopped(diff::run(context, &args)).await,
         Command::Bundle(args) => signals.unless_stopped(bundle::run(context, &args)).await,
-        Command::Devices { tagged } => signals.unless_stopped(tag::devices(context, &tagged)).await,
+        Command::Devices { tagged } => {
+            signals.unless_stopped(devices::run(context, tagged.as_deref())).await
+        }
         Command::Agents => signals.unless_stopped(lists::agents(context)).await,
         Command::Inspect { file } => signals.unless_stopped(inspect::run(context, &file)).await,
         Command::Doctor(args) => return signals.unless_stopped(doctor::run(context, &args)).await,

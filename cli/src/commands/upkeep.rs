@@ -5,39 +5,48 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use trtfarm_base::size;
-use trtfarm_base::text::join;
+use trtfarm_base::text::{first_few, join};
 use trtfarm_coordinator::auth::secrets;
-use trtfarm_core::api::{AffectedPlan, Checked, Keys, PinSet, Pins, Retention, Task, TaskResult};
+use trtfarm_core::api::{
+    AffectedPlan, Checked, Expired, Keys, PinSet, Pins, Retention, Task, TaskResult,
+};
 use trtfarm_core::name::Reference;
 use trtfarm_core::{Code, Context as _, Problem, Result};
 
+use super::devices::DEVICES_NAMED;
 use crate::args::{Gc, Key, Pin};
 use crate::context::Context;
 use crate::ui::{report, table};
 use trtfarm_workflow::deliver::Origin;
 use trtfarm_workflow::project::lock::Lock;
 
-async fn perform(context: &Context<'_>, doing: &str, task: Task) -> Result<TaskResult> {
+pub(super) async fn perform(context: &Context<'_>, doing: &str, task: Task) -> Result<TaskResult> {
     let client = context.connect().await?;
     let meter = context.ui.meter("store");
     meter.show(doing, "");
     meter.ticking(client.perform(&task)).await
 }
 
-fn other_answer() -> Problem {
+pub(super) fn other_answer() -> Problem {
     Problem::new(Code::NewerFormat, "the farm answered for another task").hint("Upgrade trtfarm.")
 }
 
 pub async fn gc(context: &Context<'_>, args: &Gc) -> Result<()> {
-    let task = Task::Gc(Retention {
-        keep: args.keep,
-        seconds: args.retention.as_secs(),
-        dry_run: args.dry_run,
-    });
+    let gc =
+        Retention { keep: args.keep, seconds: args.retention.as_secs(), dry_run: args.dry_run };
+    let rules = args.expire_tags.clone();
+    let task = if rules.is_empty() { Task::Gc(gc) } else { Task::ExpireTags { rules, gc } };
     let TaskResult::Gc(it) = perform(context, "collecting garbage", task).await? else {
         return Err(other_answer());
     };
     let verb = if it.dry_run { "would delete" } else { "deleted" };
+    for Expired { name, tag, devices } in &it.expired {
+        context.ui.say(&format!("{verb} the tag {name}:{tag}"));
+        if !devices.is_empty() {
+            let devices = first_few(devices, DEVICES_NAMED);
+            context.ui.warn(&format!("these devices follow {name}:{tag}: {devices}"));
+        }
+    }
     let freed = size::show(it.bytes);
     let kept = size::show(it.kept_bytes);
     context.ui.result(&it, || {

@@ -5,7 +5,7 @@ mod meter;
 mod progress;
 pub mod report;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 
@@ -26,6 +26,8 @@ pub struct Ui {
     /// With `--json`, stdout takes one document and no more.
     answered: Cell<bool>,
     is_diverted: Cell<bool>,
+    /// The messages that are being held back, while any are.
+    held: RefCell<Option<Vec<(Level, String)>>>,
     /// What the user typed in place of each flag of `build`, under a command with other flags.
     pub typed_flags: OnceCell<BTreeMap<&'static str, String>>,
 }
@@ -48,6 +50,7 @@ impl Ui {
             live,
             answered: Cell::new(false),
             is_diverted: Cell::new(false),
+            held: RefCell::new(None),
             typed_flags: OnceCell::new(),
         }
     }
@@ -88,6 +91,17 @@ impl Ui {
         self.is_diverted.set(true);
     }
 
+    /// From now on, messages are shown only if they are released, or an error follows.
+    pub fn hold_messages(&self) {
+        self.held.replace(Some(Vec::new()));
+    }
+
+    pub fn release_messages(&self) {
+        for (level, text) in self.held.take().into_iter().flatten() {
+            self.tell(level, &text);
+        }
+    }
+
     pub fn say(&self, text: &str) {
         self.tell(Level::Note, text);
     }
@@ -97,6 +111,7 @@ impl Ui {
     }
 
     pub fn error(&self, text: &str) {
+        self.release_messages();
         self.tell(Level::Error, text);
     }
 
@@ -113,6 +128,9 @@ impl Ui {
     }
 
     fn tell(&self, level: Level, text: &str) {
+        if let Some(held) = self.held.borrow_mut().as_mut() {
+            return held.push((level, text.to_owned()));
+        }
         if self.is_diverted.get() {
             return match level {
                 Level::Error => tracing::error!("{text}"),

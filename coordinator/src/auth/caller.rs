@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use trtfarm_base::text::join;
-use trtfarm_core::api::NewRequest;
+use trtfarm_core::api::{NewRequest, Submission};
 use trtfarm_core::id::{AgentId, JobId};
 use trtfarm_core::job::Attempt;
 use trtfarm_core::name::{Name, Namespace, Tag};
+use trtfarm_core::provenance::{Checkout, Note, Provenance};
 use trtfarm_core::record::Format;
 use trtfarm_core::scope::Scope;
 use trtfarm_core::signing::Signable;
@@ -36,6 +37,8 @@ pub struct Caller {
     /// Its token, by digest. The one caller of a local coordinator has none.
     pub(super) token: Option<(Digest, Arc<TokenRecord>)>,
     pub(super) ticket: Option<Ticket>,
+    /// Where it says that it runs.
+    pub checkout: Checkout,
 }
 
 pub(super) fn forbidden(message: impl Into<String>) -> Problem {
@@ -49,6 +52,18 @@ impl Caller {
 
     pub fn token_label(&self) -> Option<String> {
         self.token.as_ref().and_then(|(_, record)| record.label.clone())
+    }
+
+    /// What a revision that it makes by hand says of it.
+    pub fn provenance(&self, note: &Note) -> Result<Provenance> {
+        note.validate()?;
+        Ok(Provenance {
+            token: self.token_id(),
+            token_label: self.token_label(),
+            checkout: self.checkout.clone(),
+            note: note.clone(),
+            ..Provenance::default()
+        })
     }
 
     /// What identifies one call of this caller's, which came with an idempotency `key`.
@@ -82,7 +97,7 @@ impl Caller {
             .hint(format!("Use one with the role {needed}; `trtfarm token create` makes them.")))
     }
 
-    pub(super) fn within(&self, is_within: bool, what: std::fmt::Arguments<'_>) -> Result<()> {
+    pub(crate) fn within(&self, is_within: bool, what: std::fmt::Arguments<'_>) -> Result<()> {
         if is_within {
             return Ok(());
         }
@@ -128,7 +143,16 @@ impl Caller {
     /// For making a request, and for cancelling or retrying it.
     pub fn allow_requesting(&self, request: &NewRequest) -> Result<()> {
         self.allow(&[TokenRole::Submit])?;
-        request.models.iter().try_for_each(|model| self.allow_moving(&model.name, &model.tag))
+        request.models.iter().try_for_each(|model| self.allow_submitting(model))
+    }
+
+    /// A trial moves no tag. But one that has a place in its tag's order shows on that tag's page.
+    pub fn allow_submitting(&self, model: &Submission) -> Result<()> {
+        if !model.trial || model.order.is_some() {
+            return self.allow_moving(&model.name, &model.tag);
+        }
+        self.allow(&[TokenRole::Submit])?;
+        self.within(self.scope.has_name(&model.name), format_args!("build {}", model.name))
     }
 
     /// A pin's label counts as a tag.

@@ -13,7 +13,7 @@ use quick_cache::sync::Cache;
 use trtfarm_core::id::{JobId, RequestId};
 use trtfarm_core::job::Attempt;
 use trtfarm_core::name::{Name, Namespace, Tag};
-use trtfarm_core::record::{self, Format, JobRecord};
+use trtfarm_core::record::{self, Effect, Format, JobRecord};
 use trtfarm_core::scope::Scope;
 use trtfarm_core::signing::Signed;
 use trtfarm_core::token::{Token, TokenRecord, TokenRole};
@@ -75,6 +75,7 @@ impl Auth {
             scope: record.as_ref().map_or_else(Scope::default, |record| record.scope.clone()),
             token: digest.zip(record),
             ticket,
+            checkout: Default::default(),
         })
     }
 
@@ -145,12 +146,18 @@ impl Auth {
         Ok(match request {
             RequestRef::Plain(serial) => {
                 let id = RequestId { serial, namespace: within.clone() };
-                self.store.request(&id).await?.into_iter().map(|it| (it.name, it.tag)).collect()
+                let request = self
+                    .store
+                    .request(&id)
+                    .await?
+                    .filter(|it| it.effect != Effect::Trial || it.order.is_some());
+                request.into_iter().map(|it| (it.name, it.tag)).collect()
             }
             RequestRef::Managed(id) => {
                 let models =
                     self.store.managed_request(&id).await?.into_iter().flat_map(|it| it.models);
-                models.map(|model| (model.asked.name, model.asked.tag)).collect()
+                let releases = models.filter(|model| model.effect != Effect::Trial);
+                releases.map(|model| (model.asked.name, model.asked.tag)).collect()
             }
         })
     }

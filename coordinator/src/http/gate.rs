@@ -5,7 +5,8 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use trtfarm_core::api::{PROTOCOL, PROTOCOL_HEADER, TICKET_HEADER};
+use trtfarm_core::api::{CI_RUN_HEADER, COMMIT_HEADER, PROTOCOL, PROTOCOL_HEADER, TICKET_HEADER};
+use trtfarm_core::provenance::{Checkout, MAX_FACT};
 use trtfarm_core::token::Token;
 use trtfarm_core::{Code, Problem, Result};
 
@@ -59,5 +60,8 @@ async fn identify(farm: &Coordinator, headers: &HeaderMap, is_reading: bool) -> 
         let counts = is_reading || headers.contains_key(PROTOCOL_HEADER);
         if counts { web::sign_in::token(headers) } else { None }
     };
-    farm.auth.authenticate(bearer.or_else(cookie), header(TICKET_HEADER)).await
+    let mut caller = farm.auth.authenticate(bearer.or_else(cookie), header(TICKET_HEADER)).await?;
+    let fact = |name| header(name).filter(|text| text.len() <= MAX_FACT).map(str::to_owned);
+    caller.checkout = Checkout { commit: fact(COMMIT_HEADER), ci_run: fact(CI_RUN_HEADER) };
+    Ok(caller)
 }

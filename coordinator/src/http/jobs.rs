@@ -3,8 +3,11 @@
 use axum::extract::State;
 use axum::{Extension, Json};
 use serde::Deserialize;
-use trtfarm_core::api::{Build, Builds, Jobs, LogPage};
+use trtfarm_core::api::{Build, Builds, JobFilter, JobInputs, Jobs, LogPage};
 use trtfarm_core::id::JobId;
+use trtfarm_core::job::Status;
+use trtfarm_core::scope::NamePattern;
+use trtfarm_core::selector::Selector;
 use trtfarm_core::token::TokenRole::Submit;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -19,6 +22,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_jobs))
         .routes(routes!(get_job))
+        .routes(routes!(get_inputs))
         .routes(routes!(cancel_job))
         .routes(routes!(retry_job))
         .routes(routes!(get_log))
@@ -26,11 +30,16 @@ pub fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 struct Page {
     /// 20 unless given; at most 500.
     limit: Option<usize>,
     /// Only jobs older than this one.
     before: Option<JobId>,
+    status: Option<Status>,
+    /// A model's full name, in which `*` stands for any text.
+    name: Option<NamePattern>,
+    target: Option<Selector>,
 }
 
 /// List jobs, newest first
@@ -41,12 +50,21 @@ async fn list_jobs(
     Query(page): Query<Page>,
 ) -> Reply<Json<Jobs>> {
     caller.allow(&[Submit])?;
-    Ok(Json(Jobs {
-        jobs: farm
-            .scheduler
-            .list(&caller, page.before, page.limit.unwrap_or(20).min(MAX_JOBS))
-            .await?,
-    }))
+    let Page { limit, before, status, name, target } = page;
+    let filter = JobFilter { status, name, target };
+    let limit = limit.unwrap_or(20).min(MAX_JOBS);
+    Ok(Json(farm.scheduler.list(&caller, &filter, before, limit).await?))
+}
+
+/// Get a job's files, options and check
+#[utoipa::path(get, path = "/v1/jobs/{job}/inputs", params(("job" = JobId, Path)), responses((status = 200, body = JobInputs)))]
+async fn get_inputs(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path(job): Path<JobId>,
+) -> Reply<Json<JobInputs>> {
+    farm.auth.allow_job(&caller, &job).await?;
+    Ok(Json(farm.jobs.inputs(&job).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

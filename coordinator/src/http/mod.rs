@@ -2,6 +2,7 @@
 
 mod agents;
 pub(crate) mod body;
+mod devices;
 pub(crate) mod extract;
 mod files;
 mod gate;
@@ -24,6 +25,7 @@ use axum::response::IntoResponse;
 use axum::{Extension, Json, Router, middleware};
 use trtfarm_core::api::ErrorBody;
 use trtfarm_core::name::{ModelName, Namespace};
+use trtfarm_core::scope::TagPattern;
 use trtfarm_core::token::TokenRole::{Fetch, Submit};
 use trtfarm_core::{Code, Problem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -41,7 +43,7 @@ type Routes = OpenApiRouter<Arc<Coordinator>>;
 #[derive(utoipa::OpenApi)]
 #[openapi(
     info(title = "trtfarm", description = "A build farm for TensorRT plans."),
-    components(schemas(ErrorBody, ModelName, Namespace)),
+    components(schemas(ErrorBody, ModelName, Namespace, TagPattern)),
     security(("token" = []))
 )]
 struct Document;
@@ -53,6 +55,7 @@ fn all_routes() -> Routes {
         .routes(routes!(metrics))
         .routes(routes!(describe))
         .merge(agents::routes())
+        .merge(devices::routes())
         .merge(jobs::routes())
         .merge(files::routes())
         .merge(measurements::routes())

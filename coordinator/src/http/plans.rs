@@ -5,13 +5,14 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use serde::Deserialize;
 use trtfarm_core::Digest;
-use trtfarm_core::api::{Plans, Release};
+use trtfarm_core::api::{Plans, Release, Snapshot, SnapshotQuery};
 use trtfarm_core::name::{ModelName, Name, Namespace, Tag};
 use trtfarm_core::selector::Selector;
 use trtfarm_core::token::TokenRole::{Fetch, Submit};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
+use super::body::Body;
 use super::extract::{Path, Query, Reply};
 use super::{Farm, Routes, files};
 use crate::auth::Caller;
@@ -21,6 +22,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_plans))
         .routes(routes!(get_by_digest))
         .routes(routes!(get_release))
+        .routes(routes!(take_snapshot))
         .routes(routes!(download_plan))
 }
 
@@ -69,15 +71,35 @@ impl Tagged {
     }
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Earlier {
+    /// The revision to get, if not the newest.
+    revision: Option<u64>,
+}
+
 /// Get a tag's newest revision, and the signed records of its plans
-#[utoipa::path(get, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}", params(Tagged), responses((status = 200, body = Release)))]
+#[utoipa::path(get, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}", params(Tagged, Earlier), responses((status = 200, body = Release)))]
 async fn get_release(
     State(farm): Farm,
     caller: Extension<Caller>,
     Path(tagged): Path<Tagged>,
+    Query(earlier): Query<Earlier>,
 ) -> Reply<Json<Release>> {
     caller.allow_reading(&tagged.name(), &tagged.tag)?;
-    Ok(Json(farm.releases.release(&tagged.name(), &tagged.tag).await?))
+    Ok(Json(farm.releases.release(&tagged.name(), &tagged.tag, earlier.revision).await?))
+}
+
+/// Get one tag of several models, as they all stood at one moment
+#[utoipa::path(post, path = "/v1/snapshots", request_body = SnapshotQuery, responses((status = 200, body = Snapshot)))]
+async fn take_snapshot(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    mut body: Body,
+) -> Reply<Json<Snapshot>> {
+    caller.allow(&[Submit, Fetch])?;
+    let query: SnapshotQuery = body.json().await?;
+    Ok(Json(farm.releases.snapshot(&caller, &query).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -33,7 +33,7 @@ async fn submit(
 ) -> Reply<Json<Builds>> {
     caller.allow(&[Submit])?;
     let submission: Submission = body.strict_json().await?;
-    let request = NewRequest { models: vec![submission], lock: None };
+    let request = NewRequest::of(vec![submission]);
     Ok(Json(farm.requests.submit(&caller, request).await?.into()))
 }
 

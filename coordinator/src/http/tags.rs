@@ -1,15 +1,17 @@
-//! Routes for moving tags, for their history and their devices, and for retiring targets.
+//! Routes for moving tags, and for their history.
 
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::{Extension, Json};
-use serde::Deserialize;
-use trtfarm_core::Digest;
+use serde::{Deserialize, Serialize};
+use trtfarm_core::Result;
 use trtfarm_core::api::{
-    Builds, CheckIn, Devices, Fill, History, IDEMPOTENCY_HEADER, Newest, Revision, TagMove,
+    Builds, Fill, Fills, History, IDEMPOTENCY_HEADER, Moved, Revision, TagMove, TagMoves, Tags,
 };
-use trtfarm_core::target::{Target, TargetId};
-use trtfarm_core::token::TokenRole::Submit;
+use trtfarm_core::name::Name;
+use trtfarm_core::provenance::Note;
+use trtfarm_core::scope::{NamePattern, TagPattern};
+use trtfarm_core::token::TokenRole::{Fetch, Submit};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
@@ -18,15 +20,52 @@ use super::extract::{Path, Query, Reply};
 use super::plans::Tagged;
 use super::{Farm, Routes};
 use crate::auth::Caller;
+use crate::releases::Mover;
 
 const MAX_REVISIONS: u64 = 100;
 
 pub fn routes() -> Routes {
     Routes::new()
+        .routes(routes!(list_tags))
         .routes(routes!(list_revisions, move_tag))
+        .routes(routes!(move_tags))
         .routes(routes!(fill_tag))
-        .routes(routes!(list_devices, check_in))
-        .routes(routes!(retire_target))
+        .routes(routes!(fill_tags))
+}
+
+fn mover(
+    caller: &Caller,
+    headers: &HeaderMap,
+    body: &impl Serialize,
+    note: &Note,
+) -> Result<Mover> {
+    let call = headers.get(IDEMPOTENCY_HEADER).map(|key| caller.call(key.as_bytes(), body));
+    Ok(Mover { provenance: caller.provenance(note)?, call })
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct Filter {
+    name: Option<NamePattern>,
+    tag: Option<TagPattern>,
+    /// List the deleted tags in place of the others.
+    #[serde(default)]
+    deleted: bool,
+    /// The `next` of the page before.
+    after: Option<Name>,
+}
+
+/// List tags
+#[utoipa::path(get, path = "/v1/tags", params(Filter), responses((status = 200, body = Tags)))]
+async fn list_tags(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Query(Filter { name, tag, deleted, after }): Query<Filter>,
+) -> Reply<Json<Tags>> {
+    caller.allow(&[Submit, Fetch])?;
+    let patterns = (name.as_ref(), tag.as_ref());
+    Ok(Json(farm.releases.list_tags(&caller, patterns, deleted, after.as_ref()).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -61,9 +100,24 @@ async fn move_tag(
     mut body: Body,
 ) -> Reply<Json<Revision>> {
     caller.allow_moving(&at.name(), &at.tag)?;
-    let asked: TagMove = body.json().await?;
-    let call = headers.get(IDEMPOTENCY_HEADER).map(|key| caller.call(key.as_bytes(), &asked));
-    Ok(Json(farm.releases.move_by_hand(&at.name(), &at.tag, &asked, call).await?))
+    let asked: TagMove = body.strict_json().await?;
+    let mover = mover(&caller, &headers, &asked, &asked.note)?;
+    Ok(Json(farm.releases.move_by_hand(&at.name(), &at.tag, &asked, &mover).await?))
+}
+
+/// Promote, roll back, delete or restore several tags, all at once or not at all
+#[utoipa::path(post, path = "/v1/moves", params(("Idempotency-Key" = Option<String>, Header)), request_body = TagMoves, responses((status = 200, body = Moved)))]
+async fn move_tags(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    headers: HeaderMap,
+    mut body: Body,
+) -> Reply<Json<Moved>> {
+    caller.allow(&[Submit])?;
+    let asked: TagMoves = body.strict_json().await?;
+    asked.tags.iter().try_for_each(|it| caller.allow_moving(&it.name, &it.tag))?;
+    let mover = mover(&caller, &headers, &asked, &asked.note)?;
+    Ok(Json(farm.releases.move_together(&asked, &mover).await?))
 }
 
 /// Build what a tag and its recent history lack for some targets, from the stored models
@@ -75,53 +129,20 @@ async fn fill_tag(
     mut body: Body,
 ) -> Reply<Json<Builds>> {
     caller.allow_moving(&at.name(), &at.tag)?;
-    let fill: Fill = body.json().await?;
-    Ok(Json(farm.requests.fill(&caller, &at.name(), &at.tag, &fill).await?))
+    let Fill { targets, history, priority, note } = body.strict_json().await?;
+    let models = [(at.name(), targets)].into();
+    let fill = Fills { tag: at.tag, models, history, priority, note };
+    Ok(Json(farm.requests.fill(&caller, &fill).await?))
 }
 
-/// List the revision of a tag that each device last fetched
-#[utoipa::path(get, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/devices", params(Tagged), responses((status = 200, body = Devices)))]
-async fn list_devices(
+/// Do the same for one tag of several models, whose plans for a target join them all at once
+#[utoipa::path(post, path = "/v1/fills", request_body = Fills, responses((status = 200, body = Builds)))]
+async fn fill_tags(
     State(farm): Farm,
     caller: Extension<Caller>,
-    Path(at): Path<Tagged>,
-) -> Reply<Json<Devices>> {
-    caller.allow(&[Submit])?;
-    caller.allow_reading(&at.name(), &at.tag)?;
-    Ok(Json(farm.releases.devices(&at.name(), &at.tag).await?))
-}
-
-/// It is not in the body, where the first release's coordinators would refuse it.
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Held {
-    /// The digest of the record of the device's revision.
-    digest: Option<Digest>,
-}
-
-/// Say which revision of a tag a device has, and learn the newest
-#[utoipa::path(post, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/devices", params(Tagged, Held), request_body = CheckIn, responses((status = 200, body = Newest)))]
-async fn check_in(
-    State(farm): Farm,
-    caller: Extension<Caller>,
-    Path(at): Path<Tagged>,
-    Query(held): Query<Held>,
     mut body: Body,
-) -> Reply<Json<Newest>> {
-    caller.allow_reading(&at.name(), &at.tag)?;
-    let check_in: CheckIn = body.json().await?;
-    Ok(Json(farm.releases.check_in(&at.name(), &at.tag, check_in, held.digest).await?))
-}
-
-/// Retire a target, until an agent offers it again
-///
-/// Its queued jobs are cancelled, and its plans stay.
-#[utoipa::path(delete, path = "/v1/targets/{target}", params(("target" = TargetId, Path)), responses((status = 200, body = Target)))]
-async fn retire_target(
-    State(farm): Farm,
-    caller: Extension<Caller>,
-    Path(target): Path<TargetId>,
-) -> Reply<Json<Target>> {
-    caller.allow_admin()?;
-    Ok(Json(farm.fleet.retire(&target).await?))
+) -> Reply<Json<Builds>> {
+    caller.allow(&[Submit])?;
+    let fill: Fills = body.strict_json().await?;
+    Ok(Json(farm.requests.fill(&caller, &fill).await?))
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use trtfarm_core::api::{Keys, MAX_WAIT_SECONDS, NewPins, Pins, Task, TaskState};
 use trtfarm_core::id::Serial;
 use trtfarm_core::name::{Namespace, Tag};
+use trtfarm_core::provenance::Note;
 use trtfarm_core::signing::PublicKey;
 use trtfarm_core::token::TokenRole::{Fetch, Submit};
 use utoipa::IntoParams;
@@ -16,6 +17,7 @@ use super::body::Body;
 use super::extract::{Path, Reply, wait};
 use super::{Farm, Routes};
 use crate::auth::Caller;
+use crate::releases::Mover;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -49,7 +51,7 @@ async fn add_key(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Collect garbage, check the store, or retire old keys
+/// Collect garbage, expire tags, measure or check the store, or retire old keys
 ///
 /// If the answer has neither a `result` nor an `error`, ask for the task by its `id` until it has.
 #[utoipa::path(post, path = "/v1/tasks", request_body = Task, responses((status = 200, body = TaskState)))]
@@ -60,7 +62,8 @@ async fn start_task(
 ) -> Reply<Json<TaskState>> {
     caller.allow_admin()?;
     let task: Task = body.json().await?;
-    Ok(Json(farm.upkeep.start_task(task).await?))
+    let mover = Mover { provenance: caller.provenance(&Note::default())?, call: None };
+    Ok(Json(farm.upkeep.start_task(task, mover).await?))
 }
 
 /// Wait some seconds for a task to end

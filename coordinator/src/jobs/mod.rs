@@ -6,7 +6,8 @@ mod waiting;
 use std::sync::Arc;
 
 use trtfarm_base::time::Clock;
-use trtfarm_core::api::Build;
+use trtfarm_core::api::{Build, JobInputs};
+use trtfarm_core::id::JobId;
 use trtfarm_core::job::{Attempt, Job, Status};
 use trtfarm_core::record::{Ending, Format, JobRecord, Outcome};
 use trtfarm_core::waiting::Waiting;
@@ -50,6 +51,12 @@ impl Jobs {
             Ending::Failed { diagnosis } => Ok(Build { diagnosis: Some(diagnosis), ..build }),
             Ending::Cancelled => Ok(build),
         }
+    }
+
+    pub async fn inputs(&self, id: &JobId) -> Result<JobInputs> {
+        let JobRecord { name, key, target, spec, check, .. } =
+            JobRecord::clone(&*self.store.require_job(id).await?);
+        Ok(JobInputs { name, key, target, spec, check })
     }
 
     /// Brings a view of a job that is still on the board up to date, without asking the store.

@@ -42,7 +42,7 @@ impl Releases {
         let names = self.store.names(&own.name.namespace).await?;
         let mut pins = Vec::new();
         for name in names.iter().filter(|name| **name != own.name) {
-            let Some(revision) = self.store.revision(name, &own.tag).await? else { continue };
+            let Some(revision) = self.store.live_revision(name, &own.tag).await? else { continue };
             let manifests = self.manifests(&revision).await?;
             for target in targets {
                 if let Some(nearest) = tag::template(&manifests, target) {

@@ -1,39 +1,45 @@
 //! Which revision of a tag each device last fetched.
 
-use trtfarm_core::api::{CheckIn, Devices, Newest};
-use trtfarm_core::name::{Name, Tag};
+use trtfarm_core::api::{CheckIn, Devices, Follower, Followers, Held, Newest};
+use trtfarm_core::name::{Name, Tag, Tagged};
 use trtfarm_core::record::{DeviceRecord, Format};
-use trtfarm_core::{Digest, Problem, Result};
+use trtfarm_core::target::TargetId;
+use trtfarm_core::{Problem, Result};
 
 use super::Releases;
+use crate::auth::Caller;
 
 const MAX_TARGETS: usize = 64;
 
 impl Releases {
-    /// `digest` is that of the device's revision. The first release's devices do not say it.
+    /// The first release's devices say nothing of what is `Held`.
     pub async fn check_in(
         &self,
         name: &Name,
         tag: &Tag,
         check_in: CheckIn,
-        digest: Option<Digest>,
+        Held { digest, rejected }: Held,
     ) -> Result<Newest> {
         let CheckIn { device, revision, targets } = check_in;
         if targets.len() > MAX_TARGETS {
             return Err(Problem::input(format!("a device may have at most {MAX_TARGETS} targets")));
         }
-        let Some((newest, newest_digest)) = self.store.revision_digest(name, tag).await? else {
+        let found = self.store.revision_digest(name, tag).await?.filter(|(it, _)| !it.deleted);
+        let Some((newest, newest_digest)) = found.map(|(it, digest)| (it.number, digest)) else {
             return Err(self.no_such_tag(name, tag).await?);
         };
         // A device may have a revision that was lost in a restore, and whose number is in use again.
         let is_a_namesake = revision == newest && digest.is_some_and(|it| it != newest_digest);
-        if (1..=newest).contains(&revision) && !is_a_namesake {
+        let rejected = rejected.filter(|number| (1..=newest).contains(number));
+        let is_news = revision > 0 || rejected.is_some();
+        if is_news && revision <= newest && !is_a_namesake {
             let record = DeviceRecord {
                 format: Format::default(),
                 device,
                 revision,
                 targets,
                 fetched: self.clock.now(),
+                rejected,
             };
             // A store that takes no writes must still let devices update.
             if let Err(problem) = self.store.note_device(name, tag, record).await {
@@ -47,5 +53,29 @@ impl Releases {
         let (newest, devices) =
             tokio::try_join!(self.revision(name, tag), self.store.devices(name, tag))?;
         Ok(Devices { revision: newest.number, devices })
+    }
+
+    /// What each device last said of each tag that the caller may read.
+    pub async fn followers(&self, caller: &Caller, target: Option<&TargetId>) -> Result<Followers> {
+        let mut devices = Vec::new();
+        for namespace in self.auth.namespaces_of(caller).await? {
+            for Tagged { name, tag } in self.store.followed_tags(&namespace).await? {
+                if !caller.may_read(&name, &tag) {
+                    continue;
+                }
+                let (newest, mut reports) = tokio::try_join!(
+                    self.store.live_revision(&name, &tag),
+                    self.store.devices(&name, &tag)
+                )?;
+                reports.retain(|report| target.is_none_or(|id| report.targets.contains(id)));
+                devices.extend(reports.into_iter().map(|report| Follower {
+                    name: name.clone(),
+                    tag: tag.clone(),
+                    newest: newest.as_ref().map(|revision| revision.number),
+                    report,
+                }));
+            }
+        }
+        Ok(Followers { devices })
     }
 }

@@ -1,17 +1,24 @@
 //! Published plans, and the tags that point at them.
 
+mod apply;
 mod budgets;
+mod by_hand;
 mod devices;
+mod expiry;
+mod history;
+mod joint;
+mod lists;
 mod measurements;
-mod tags;
+mod targets;
+mod together;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt};
 use trtfarm_base::text::{closest, join};
 use trtfarm_base::time::Clock;
-use trtfarm_core::api::{self, Release, SignedPlan, TaggedPlan};
+use trtfarm_core::api::{Release, SignedPlan};
 use trtfarm_core::name::{Name, Namespace, Tag};
 use trtfarm_core::record::Manifest;
 use trtfarm_core::selector::Selector;
@@ -20,13 +27,16 @@ use trtfarm_core::tag::TagRevision;
 use trtfarm_core::{Code, Digest, Problem, Result, choose};
 use trtfarm_store::Store;
 
+pub use self::by_hand::Mover;
 pub use self::measurements::Measurements;
 use crate::auth::{Auth, Caller};
 use crate::directory::TargetDirectory;
-use crate::plans::{Plans, StoredPlan};
+use crate::plans::Plans;
 
-const NAMES_PER_PAGE: usize = 50;
-const TAGS_AT_ONCE: usize = 4;
+/// The most tags that move or are read as one.
+const MAX_TAGS: usize = 1000;
+const TAGS_AT_ONCE: usize = 16;
+const TAGS_IN_A_HINT: usize = 20;
 
 pub struct Releases {
     pub(crate) store: Arc<Store>,
@@ -38,12 +48,23 @@ pub struct Releases {
 }
 
 impl Releases {
-    pub async fn release(&self, name: &Name, tag: &Tag) -> Result<Release> {
-        let revision = self.revision(name, tag).await?;
-        let plans =
-            revision.manifests.values().map(|digest| self.signed_plan(&name.namespace, *digest));
+    /// The newest revision, unless `number` is given. A deleted tag has none.
+    pub async fn release(&self, name: &Name, tag: &Tag, number: Option<u64>) -> Result<Release> {
+        let mut revision = self.revision(name, tag).await?;
+        if number.is_some() {
+            revision = self.revision_at(name, tag, number).await?;
+        }
+        if revision.deleted {
+            return Err(deleted(&revision));
+        }
+        self.signed_release(&revision).await
+    }
+
+    async fn signed_release(&self, revision: &TagRevision) -> Result<Release> {
+        let namespace = &revision.name.namespace;
+        let plans = revision.manifests.values().map(|digest| self.signed_plan(namespace, *digest));
         let (signed, plans, keys) = tokio::try_join!(
-            self.store.signed_revision(&revision),
+            self.store.signed_revision(revision),
             try_join_all(plans),
             self.store.keys()
         )?;
@@ -105,70 +126,6 @@ impl Releases {
         Ok(manifest)
     }
 
-    /// The plans that tags point at, for one name or for a page of names.
-    pub async fn list(
-        &self,
-        caller: &Caller,
-        only: Option<Name>,
-        after: Option<&Name>,
-    ) -> Result<api::Plans> {
-        let mut names = Vec::from_iter(only);
-        let namespaces =
-            if names.is_empty() { self.auth.namespaces_of(caller).await? } else { Vec::new() };
-        for namespace in
-            namespaces.iter().filter(|it| after.is_none_or(|after| **it >= after.namespace))
-        {
-            names.extend(self.store.names(namespace).await?);
-            names.retain(|name| {
-                caller.scope.has_name(name) && after.is_none_or(|after| name > after)
-            });
-            if names.len() > NAMES_PER_PAGE {
-                break;
-            }
-        }
-        let next = (names.len() > NAMES_PER_PAGE).then(|| names[NAMES_PER_PAGE - 1].clone());
-        names.truncate(NAMES_PER_PAGE);
-        let plans = try_join_all(names.iter().map(|name| self.plans_of(caller, name))).await?;
-        Ok(api::Plans { plans: plans.concat(), next })
-    }
-
-    async fn plans_of(&self, caller: &Caller, name: &Name) -> Result<Vec<TaggedPlan>> {
-        let tags =
-            self.store.tags(name).await?.into_iter().filter(|tag| caller.may_read(name, tag));
-        let describe = |tag: Tag| async move {
-            match self.store.revision(name, &tag).await? {
-                Some(revision) => self.tagged_plans(&revision).await,
-                None => Ok(Vec::new()),
-            }
-        };
-        futures::stream::iter(Vec::from_iter(tags))
-            .map(describe)
-            .buffered(TAGS_AT_ONCE)
-            .try_concat()
-            .await
-    }
-
-    async fn tagged_plans(&self, revision: &TagRevision) -> Result<Vec<TaggedPlan>> {
-        let one = async |digest: &Digest| {
-            let found = self.plans.find(&revision.name.namespace, *digest).await?;
-            Result::Ok(found.map(|StoredPlan { manifest, checks, .. }| TaggedPlan {
-                name: revision.name.clone(),
-                tag: revision.tag.clone(),
-                revision: revision.number,
-                verification: manifest.level(&checks),
-                plan: manifest.product.plan,
-                target: manifest.target,
-                job: manifest.job,
-                created: manifest.created,
-            }))
-        };
-        Ok(try_join_all(revision.manifests.values().map(one))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
-    }
-
     async fn signed_plan(&self, namespace: &Namespace, digest: Digest) -> Result<SignedPlan> {
         let (manifest, verifications) = tokio::try_join!(
             self.store.signed_manifest(namespace, digest),
@@ -178,7 +135,7 @@ impl Releases {
     }
 
     pub(crate) async fn revision(&self, name: &Name, tag: &Tag) -> Result<TagRevision> {
-        match self.store.revision(name, tag).await? {
+        match self.store.live_revision(name, tag).await? {
             Some(revision) => Ok(revision),
             None => Err(self.no_such_tag(name, tag).await?),
         }
@@ -186,17 +143,37 @@ impl Releases {
 
     /// The error for a tag that does not exist, with a hint at those that do.
     async fn no_such_tag(&self, name: &Name, tag: &Tag) -> Result<Problem> {
-        let tags = self.store.tags(name).await?;
+        if let Some(deletion) = self.store.revision(name, tag).await?.filter(|it| it.deleted) {
+            return Ok(deleted(&deletion));
+        }
+        let mut tags = self.store.tags(name).await?;
+        // Those of closed pull requests pile up, and would crowd out the rest.
+        tags.sort_by_key(|tag| tag.as_str().len());
+        tags.truncate(TAGS_IN_A_HINT);
+        let live = try_join_all(tags.iter().map(|tag| self.store.live_revision(name, tag))).await?;
+        let tags = BTreeSet::from_iter(live.into_iter().flatten().map(|revision| revision.tag));
         let hint = if tags.is_empty() {
-            let names: Vec<String> =
-                self.store.names(&name.namespace).await?.iter().map(Name::to_string).collect();
+            let others = self.store.names(&name.namespace).await?;
+            let names = Vec::from_iter(others.iter().filter(|it| *it != name).map(Name::to_string));
             match closest(&name.to_string(), names.iter().map(String::as_str)) {
                 Some(near) => format!("Did you mean `{near}`?"),
-                None => "A tag appears once every target of its build has succeeded. See `trtfarm plans`.".into(),
+                None => "A tag appears once every target of its build has succeeded. See `trtfarm tag list`.".into(),
             }
         } else {
-            format!("Its tags are: {}.", join(tags.iter().take(20), ", "))
+            format!("Its tags are: {}.", join(tags, ", "))
         };
         Ok(Problem::new(Code::NotFound, format!("there is no {name}:{tag}")).hint(hint))
     }
+}
+
+fn deleted(TagRevision { name, tag, number, .. }: &TagRevision) -> Problem {
+    Problem::new(Code::NotFound, format!("{name}:{tag} was deleted, as its revision {number}"))
+        .hint(format!("Until the next gc, `trtfarm tag restore {name}:{tag}` undoes that."))
+}
+
+pub(crate) fn check_count(tags: usize) -> Result<()> {
+    if (1..=MAX_TAGS).contains(&tags) {
+        return Ok(());
+    }
+    Err(Problem::input(format!("one call takes 1 to {MAX_TAGS} tags, and this has {tags}")))
 }

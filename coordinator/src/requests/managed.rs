@@ -14,6 +14,7 @@ use trtfarm_core::managed::{
     self, Action, History, JobStep, ManagedRequest, Next, Standing, Step, StepId, Taken,
 };
 use trtfarm_core::record::Format;
+use trtfarm_core::tag::Change;
 use trtfarm_store::RequestRef;
 
 use super::intake::{Origin, Wanted};
@@ -79,6 +80,7 @@ impl Requests {
             status,
             submitter: request.submitter.clone(),
             submitter_label: request.submitter_label.clone(),
+            checkout: request.checkout.clone(),
             asked: request.asked(),
             builds,
             findings,
@@ -243,6 +245,16 @@ impl Requests {
                     revision: applied.map(|it| it.revision),
                     superseded: applied.is_some_and(|it| it.superseded),
                 }
+            }
+            Action::ReleaseTogether { models } => {
+                let change =
+                    |(model, manifests)| (request.change(&request.models[model]), manifests);
+                let changes: Vec<(Change, _)> = models.into_iter().map(change).collect();
+                let tags = self.releases.apply_together(&changes).await?;
+                for (change, _) in &changes {
+                    self.store.stop_pending(&change.name, &change.tag, &change.request).await?;
+                }
+                Taken::ReleasedTogether { tags }
             }
         };
         Ok((id, self.record_step(request, id, taken).await?))

@@ -68,12 +68,12 @@ impl Requests {
     pub async fn submit(&self, caller: &Caller, request: NewRequest) -> Result<RequestState> {
         caller.allow_requesting(&request)?;
         let with_effect = |model: Submission| (model.effect(), model);
-        self.accept(caller, request.models.into_iter().map(with_effect).collect(), request.lock)
-            .await
+        let NewRequest { models, lock, together } = request;
+        self.accept(caller, models.into_iter().map(with_effect).collect(), lock, together).await
     }
 
     pub async fn look_up(&self, caller: &Caller, asked: Submission) -> Result<Lookup> {
-        caller.allow_moving(&asked.name, &asked.tag)?;
+        caller.allow_submitting(&asked)?;
         self.intake.look_up(asked).await
     }
 
@@ -82,6 +82,7 @@ impl Requests {
         caller: &Caller,
         models: Vec<(Effect, Submission)>,
         lock: Option<ProjectLock>,
+        together: bool,
     ) -> Result<RequestState> {
         if !(1..=MAX_MODELS).contains(&models.len()) {
             return Err(Problem::input(format!("a request needs 1 to {MAX_MODELS} models")));
@@ -118,6 +119,8 @@ impl Requests {
                         submitter_label: caller.token_label(),
                         models: models.clone(),
                         lock,
+                        together: together && models.len() > 1,
+                        checkout: caller.checkout.clone(),
                     };
                     self.accept_managed(request).await
                 }
@@ -186,9 +189,7 @@ impl Requests {
 
     async fn asked(&self, request: &Stored) -> Result<NewRequest> {
         Ok(match request {
-            Stored::Plain(request) => {
-                NewRequest { models: vec![self.submission_of(request).await?], lock: None }
-            }
+            Stored::Plain(request) => NewRequest::of(vec![self.submission_of(request).await?]),
             Stored::Managed(request) => request.asked(),
         })
     }

@@ -64,7 +64,7 @@ impl Requests {
         let builds = try_join_all(answers.into_iter().zip(&request.builds).map(view)).await?;
         // A job that ended before the request was open did not see it waiting.
         let applied = self.settle(&request).await?;
-        let asked = NewRequest { models: vec![asked.clone()], lock: None };
+        let asked = NewRequest::of(vec![asked.clone()]);
         Ok(state(&request, asked, builds, applied))
     }
 
@@ -199,6 +199,7 @@ impl Requests {
             order: request.order.clone(),
             trial: request.effect == Effect::Trial,
             budgets: request.budgets.clone(),
+            note: request.note.clone(),
             priority: own.priority,
             time_limit_seconds: own.time_limit_seconds,
             ..Submission::new(request.name.clone(), request.tag.clone(), own.spec.clone(), targets)
@@ -235,6 +236,8 @@ fn record(
         submitter_label: caller.token_label(),
         effect: model.effect,
         budgets,
+        checkout: caller.checkout.clone(),
+        note: asked.note.clone(),
     }
 }
 
@@ -269,6 +272,7 @@ fn state(
         status: managed::status(&builds, &[]),
         submitter: request.submitter.clone(),
         submitter_label: request.submitter_label.clone(),
+        checkout: request.checkout.clone(),
         asked,
         builds,
         findings: Vec::new(),

@@ -39,6 +39,7 @@ pub(super) fn first_wanted(model: &Model) -> Vec<Wanted<'_>> {
 impl Intake {
     pub(super) async fn resolve(&self, asked: Submission, effect: Effect) -> Result<Model> {
         asked.spec.validate()?;
+        asked.note.validate()?;
         if !(1..=MAX_SELECTORS).contains(&asked.targets.len()) {
             return Err(Problem::input(format!("a request needs 1 to {MAX_SELECTORS} targets")));
         }

@@ -69,6 +69,9 @@ impl Requests {
             }
         };
         let models = effects.into_iter().zip(earlier.asked.models.iter().map(again)).collect();
-        self.accept(caller, models, earlier.asked.lock.clone()).await
+        // Its models are from the first request's commit, wherever this is asked from.
+        let mut caller = caller.clone();
+        caller.checkout = earlier.checkout.clone();
+        self.accept(&caller, models, earlier.asked.lock.clone(), earlier.asked.together).await
     }
 }

@@ -2,13 +2,13 @@
 
 mod attempts;
 mod leases;
+mod list;
 mod reconcile;
 mod results;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
 use trtfarm_base::time::Clock;
 use trtfarm_core::Result;
 use trtfarm_core::api::{Build, RequestState};
@@ -27,7 +27,6 @@ use crate::metrics::Metrics;
 use crate::plans::Plans;
 use crate::requests::Requests;
 
-const PAGES_SEARCHED: usize = 50;
 /// Longer than the reconciler takes to finish what a killed coordinator left.
 const SETTLING: Duration = Duration::from_secs(60);
 
@@ -79,39 +78,6 @@ impl Scheduler {
             _ => {}
         }
         Ok(build)
-    }
-
-    /// The newest jobs that the caller may see.
-    pub async fn list(
-        &self,
-        caller: &Caller,
-        mut before: Option<JobId>,
-        limit: usize,
-    ) -> Result<Vec<Build>> {
-        let namespaces = self.auth.namespaces_of(caller).await?;
-        let view = |id: JobId| async move {
-            match self.store.job(&id).await? {
-                Some(record) if self.auth.may_see(caller, &record).await? => {
-                    self.settled_view(&record).await.map(Some)
-                }
-                _ => Ok(None),
-            }
-        };
-        let mut jobs = Vec::new();
-        // A token with part of a namespace sees only some of each page.
-        for _ in 0..PAGES_SEARCHED {
-            let ids = self.store.recent_jobs(&namespaces, before.as_ref(), limit).await?;
-            let is_last_page = ids.is_empty() || ids.len() < limit;
-            before = ids.last().cloned();
-            let page: Vec<Option<Build>> =
-                futures::stream::iter(ids).map(view).buffered(32).try_collect().await?;
-            jobs.extend(page.into_iter().flatten());
-            if is_last_page || jobs.len() >= limit {
-                break;
-            }
-        }
-        jobs.truncate(limit);
-        Ok(jobs)
     }
 
     /// Cancels a job for every request that shares it. One that has ended stays as it is.

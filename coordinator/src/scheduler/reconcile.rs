@@ -15,6 +15,7 @@ use trtfarm_store::Store;
 use super::Scheduler;
 use super::leases::LeaseTimers;
 use crate::board::Board;
+use crate::releases::Releases;
 use crate::requests::Requests;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -30,6 +31,7 @@ pub struct Reconciler {
     pub(crate) board: Arc<Board>,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) requests: Arc<Requests>,
+    pub(crate) releases: Arc<Releases>,
     pub(crate) clock: Clock,
 }
 
@@ -123,6 +125,7 @@ impl Reconciler {
 
     /// Finishes what a lost bucket or a killed coordinator left undone.
     pub async fn sweep(&self) {
+        self.finish_moves().await;
         let listings = tokio::try_join!(self.store.open_jobs(), self.store.running_requests());
         let (jobs, requests) = match listings {
             Ok(listings) => listings,
@@ -142,6 +145,13 @@ impl Reconciler {
         };
         futures::stream::iter(requests).for_each_concurrent(RESTORED_AT_ONCE, resume).await;
         self.forget_absent_agents().await;
+    }
+
+    /// Finishes the joint moves of tags whose writers were killed.
+    pub(crate) async fn finish_moves(&self) {
+        if let Err(problem) = self.releases.finish_moves(|_, _| true).await {
+            tracing::warn!("could not finish moving some tags: {problem}");
+        }
     }
 
     async fn restore(&self, id: &JobId) -> Result<()> {

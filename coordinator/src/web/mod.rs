@@ -19,6 +19,7 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Router};
 use serde::Deserialize;
+use trtfarm_core::api::JobFilter;
 use trtfarm_core::id::JobId;
 use trtfarm_core::name::{Namespace, Tag};
 use trtfarm_core::token::TokenRole::{Fetch, Submit};
@@ -119,7 +120,9 @@ async fn jobs(
 ) -> Response {
     let page = async {
         caller.allow(&[Submit])?;
-        let read = farm.scheduler.list(&caller, asked?.0.before, JOBS_SHOWN);
+        let (every, before) = (JobFilter::default(), asked?.0.before);
+        let read =
+            async { Ok(farm.scheduler.list(&caller, &every, before, JOBS_SHOWN).await?.jobs) };
         let mut jobs = farm.recalls.jobs.or_read(&farm, visit, read).await?;
         for build in &mut jobs {
             farm.jobs.refresh(build).await?;

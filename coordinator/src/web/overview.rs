@@ -7,6 +7,7 @@ use trtfarm_core::api::{AgentStatus, Build, ReleasedPlan, Revision, TargetStatus
 use trtfarm_core::id::JobId;
 use trtfarm_core::job::Status;
 use trtfarm_core::name::{Name, Namespace, Tag};
+use trtfarm_core::scope::TagPattern;
 use trtfarm_core::tag::TagRevision;
 use trtfarm_core::target::{Target, TargetId};
 use trtfarm_core::token::TokenRole;
@@ -108,10 +109,15 @@ impl Overview<'_> {
             let mut names = self.0.store.names(&namespace).await?;
             names.retain(|name| caller.scope.has_name(name));
             names.truncate(MODELS_SHOWN);
-            let tags =
-                |name: Name| async move { self.0.store.tags(&name).await.map(|tags| (name, tags)) };
+            let pattern = &only.map(|(_, tag)| TagPattern::from(tag));
+            let read = |name: Name| async move {
+                self.0.releases.tags_of(caller, &name, pattern.as_ref()).await
+            };
+            let newest = futures::stream::iter(names).map(read).buffered(16).try_concat().await?;
             let mut found: Vec<(Name, Vec<Tag>)> =
-                futures::stream::iter(names).map(tags).buffered(16).try_collect().await?;
+                newest.iter().map(|it| (it.name.clone(), vec![it.tag.clone()])).collect();
+            let deleted: BTreeSet<(&Name, &Tag)> =
+                newest.iter().filter(|it| it.deleted).map(|it| (&it.name, &it.tag)).collect();
             let mut asked = if caller.role == TokenRole::Fetch {
                 Vec::new()
             } else {
@@ -133,7 +139,9 @@ impl Overview<'_> {
             }
             for (name, tags) in found {
                 for tag in tags.into_iter().filter(|tag| {
-                    caller.may_read(&name, tag) && only.is_none_or(|(_, only)| only == tag)
+                    caller.may_read(&name, tag)
+                        && !deleted.contains(&(&name, tag))
+                        && only.is_none_or(|(_, only)| only == tag)
                 }) {
                     index.entry((namespace.clone(), tag)).or_default().insert(name.clone());
                 }

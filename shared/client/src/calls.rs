@@ -6,14 +6,16 @@ use std::time::Duration;
 use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use trtfarm_core::api::{
-    Agents, Assignment, Build, Builds, CheckIn, Claim, Devices, Directive, Fill, History,
-    IssuedToken, Jobs, Keys, LogPage, Lookup, Measurements, NewPins, NewRequest, NewToken, Newest,
-    Pins, Plans, Release, Report, RequestState, Revision, Submission, TagMove, Targets, Task,
-    TaskResult, TaskState, Tokens, Welcome,
+    Agents, Assignment, Build, Builds, CheckIn, Claim, Devices, Directive, Fill, Fills, Followers,
+    Held, History, IssuedToken, JobFilter, JobInputs, Jobs, Keys, LogPage, Lookup, Measurements,
+    Moved, NewPins, NewRequest, NewToken, Newest, Pins, Plans, Release, Report, RequestState,
+    Revision, Snapshot, SnapshotQuery, Submission, TagMove, TagMoves, TagStatus, Tags, Targets,
+    Task, TaskResult, TaskState, Tokens, Welcome,
 };
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::{AgentId, JobId, RequestId};
 use trtfarm_core::name::{Name, Namespace, Reference, Tag};
+use trtfarm_core::scope::{NamePattern, TagPattern};
 use trtfarm_core::signing::PublicKey;
 use trtfarm_core::target::{Target, TargetId};
 use trtfarm_core::token::TokenRecord;
@@ -83,8 +85,23 @@ impl Client {
         self.get(&format!("/v1/jobs/{id}?wait={wait}")).await
     }
 
-    pub async fn jobs(&self, limit: usize, before: Option<&JobId>) -> Result<Jobs> {
-        let page = query([("limit", text(Some(limit))), ("before", text(before))]);
+    pub async fn job_inputs(&self, id: &JobId) -> Result<JobInputs> {
+        self.get(&format!("/v1/jobs/{id}/inputs")).await
+    }
+
+    pub async fn jobs(
+        &self,
+        filter: &JobFilter,
+        limit: usize,
+        before: Option<&JobId>,
+    ) -> Result<Jobs> {
+        let page = query([
+            ("limit", text(Some(limit))),
+            ("before", text(before)),
+            ("status", text(filter.status)),
+            ("name", text(filter.name.as_ref())),
+            ("target", text(filter.target.as_ref())),
+        ]);
         self.get(&format!("/v1/jobs?{page}")).await
     }
 
@@ -114,6 +131,39 @@ impl Client {
         self.get(&path).await
     }
 
+    pub async fn release_at(&self, name: &Name, tag: &Tag, revision: u64) -> Result<Release> {
+        self.get(&format!("{}?revision={revision}", tag_path(name, tag))).await
+    }
+
+    pub async fn snapshot(&self, query: &SnapshotQuery) -> Result<Snapshot> {
+        self.json(Method::POST, "/v1/snapshots", Body::json(query)).await
+    }
+
+    /// Every tag that matches, of those that exist or of those that have been `deleted`.
+    pub async fn tags(
+        &self,
+        name: Option<&NamePattern>,
+        tag: Option<&TagPattern>,
+        deleted: bool,
+    ) -> Result<Vec<TagStatus>> {
+        let mut all = Vec::new();
+        let mut after = None;
+        loop {
+            let filter = query([
+                ("name", text(name)),
+                ("tag", text(tag)),
+                ("deleted", text(Some(deleted))),
+                ("after", text(after)),
+            ]);
+            let Tags { tags, next } = self.get(&format!("/v1/tags?{filter}")).await?;
+            all.extend(tags);
+            if next.is_none() {
+                return Ok(all);
+            }
+            after = next;
+        }
+    }
+
     /// Up to `limit` revisions, from the newest or `from` down.
     pub async fn history(
         &self,
@@ -135,15 +185,27 @@ impl Client {
         self.json(Method::POST, &format!("{}/fills", tag_path(name, tag)), Body::json(fill)).await
     }
 
-    /// `digest` is that of the revision that the device has.
+    pub async fn move_tags(&self, asked: &TagMoves) -> Result<Moved> {
+        self.for_one_call()?.json(Method::POST, "/v1/moves", Body::json(asked)).await
+    }
+
+    pub async fn fill_together(&self, fill: &Fills) -> Result<Builds> {
+        self.json(Method::POST, "/v1/fills", Body::json(fill)).await
+    }
+
+    pub async fn followers(&self, target: Option<&TargetId>) -> Result<Followers> {
+        self.get(&format!("/v1/devices?{}", query([("target", text(target))]))).await
+    }
+
     pub async fn check_in(
         &self,
         name: &Name,
         tag: &Tag,
         check_in: &CheckIn,
-        digest: Option<Digest>,
+        held: Held,
     ) -> Result<Newest> {
-        let path = format!("{}/devices?{}", tag_path(name, tag), query([("digest", text(digest))]));
+        let held = query([("digest", text(held.digest)), ("rejected", text(held.rejected))]);
+        let path = format!("{}/devices?{held}", tag_path(name, tag));
         self.json(Method::POST, &path, Body::json(check_in)).await
     }
 

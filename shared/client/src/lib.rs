@@ -23,7 +23,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use trtfarm_base::problem::Detail;
-use trtfarm_core::api::{ErrorBody, IDEMPOTENCY_HEADER, PROTOCOL, PROTOCOL_HEADER, TICKET_HEADER};
+use trtfarm_core::api::{
+    CI_RUN_HEADER, COMMIT_HEADER, ErrorBody, IDEMPOTENCY_HEADER, PROTOCOL, PROTOCOL_HEADER,
+    TICKET_HEADER,
+};
+use trtfarm_core::provenance::Checkout;
 use trtfarm_core::token::Token;
 use trtfarm_core::{Code, Context, Problem, Result, record};
 
@@ -43,6 +47,7 @@ pub struct Client {
     token: Option<Token>,
     ticket: Option<String>,
     idempotency_key: Option<String>,
+    checkout: Checkout,
     retry_deadline: Duration,
     takes_zstd: bool,
     setbacks: watch::Sender<Option<Problem>>,
@@ -74,6 +79,7 @@ impl Client {
             token,
             ticket: None,
             idempotency_key: None,
+            checkout: Checkout::default(),
             retry_deadline: Duration::from_secs(1),
             takes_zstd: false,
             setbacks: watch::Sender::default(),
@@ -95,6 +101,12 @@ impl Client {
     #[must_use]
     pub fn with_ticket(&self, ticket: &str) -> Self {
         Self { ticket: Some(ticket.to_owned()), ..self.clone() }
+    }
+
+    /// A client that tells the farm where it runs, for the revisions that it makes.
+    #[must_use]
+    pub fn within(&self, checkout: Checkout) -> Self {
+        Self { checkout, ..self.clone() }
     }
 
     /// A client for one call that must take effect only once, however often it is sent.
@@ -168,6 +180,12 @@ impl Client {
         }
         if let Some(key) = &self.idempotency_key {
             request = request.header(IDEMPOTENCY_HEADER, key);
+        }
+        let Checkout { commit, ci_run } = &self.checkout;
+        for (name, value) in [(COMMIT_HEADER, commit), (CI_RUN_HEADER, ci_run)] {
+            if let Some(value) = value {
+                request = request.header(name, value);
+            }
         }
         // Some load balancers refuse a POST that does not state its length.
         if method == Method::POST && body.is_empty() {

@@ -86,9 +86,15 @@ impl Staged {
 
     /// Replaces the destination in one step, for files that a power cut may take.
     pub fn commit_unsynced(self) -> Result<()> {
+        let destination = self.destination.clone();
+        self.commit_at(&destination)
+    }
+
+    /// The same, where its destination is to be found at `path` for now.
+    pub fn commit_at(self, path: &Path) -> Result<()> {
         let step = self.step();
-        std::fs::create_dir_all(folder_of(&self.destination)).context(&step)?;
-        self.file.persist(&self.destination).map(drop).context(step)
+        std::fs::create_dir_all(folder_of(path)).context(&step)?;
+        self.file.persist(path).map(drop).context(step)
     }
 
     /// Its present name, and a second handle that writes at its end.

@@ -12,6 +12,7 @@ pub mod file;
 pub mod fleet;
 pub mod id;
 pub mod job;
+pub mod joint;
 pub mod key;
 pub mod limits;
 pub mod lock;
@@ -21,6 +22,7 @@ pub mod name;
 pub mod options;
 pub mod plan;
 pub mod precision;
+pub mod provenance;
 pub mod recipe;
 pub mod record;
 pub mod recovery;
@@ -35,6 +37,7 @@ pub mod target;
 pub mod token;
 pub mod version;
 pub mod waiting;
+pub mod wanted;
 pub mod wire;
 
 #[cfg(any(test, feature = "fixtures"))]

@@ -97,7 +97,42 @@ impl fmt::Display for Name {
 
 serde_as_text!(Name, "`model` or `namespace/model`");
 
-/// What `fetch` is asked for.
+/// One model's tag: `NAME[:TAG]`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tagged {
+    pub name: Name,
+    pub tag: Tag,
+}
+
+impl Tagged {
+    pub fn reference(&self) -> Reference {
+        Reference::Tagged(self.name.clone(), self.tag.clone())
+    }
+}
+
+impl FromStr for Tagged {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.parse()? {
+            Reference::Tagged(name, tag) => Ok(Self { name, tag }),
+            Reference::Plan(_) => {
+                Err(Problem::input("a digest names one plan, and this needs a release")
+                    .hint("Write NAME:TAG. `trtfarm plans` lists them."))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Tagged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.name, self.tag)
+    }
+}
+
+serde_as_text!(Tagged, "`name:tag`");
+
+/// The plans of a tag, or one plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reference {
     Tagged(Name, Tag),

@@ -46,11 +46,60 @@ impl NamePattern {
     fn parts(&self) -> (&str, &str) {
         self.0.split_once('/').unwrap_or((if self.0 == "*" { "*" } else { "default" }, &self.0))
     }
+
+    pub fn matches(&self, name: &Name) -> bool {
+        self.reaches(&name.namespace) && matches(self.parts().1, name.model.as_str())
+    }
+
+    /// Whether it can match a name in `namespace`.
+    pub fn reaches(&self, namespace: &Namespace) -> bool {
+        matches(self.parts().0, namespace.as_str())
+    }
+
+    /// Its namespace, unless that has a `*`.
+    pub fn namespace(&self) -> Option<Namespace> {
+        self.parts().0.parse().ok()
+    }
+
+    /// The one name that it matches, if it has no `*`.
+    pub fn name(&self) -> Option<Name> {
+        self.0.parse().ok()
+    }
+
+    /// For a search, in which a model's name alone finds it in every namespace.
+    #[must_use]
+    pub fn or_in_any_namespace(self) -> Self {
+        if self.0.contains('/') { self } else { Self(format!("*/{}", self.0)) }
+    }
+
+    /// The same within `namespace`, unless it has one of its own.
+    #[must_use]
+    pub fn or_in(self, namespace: &Namespace) -> Self {
+        if self.0.contains('/') { self } else { Self(format!("{namespace}/{}", self.0)) }
+    }
+}
+
+impl From<&Name> for NamePattern {
+    fn from(name: &Name) -> Self {
+        Self(name.to_string())
+    }
+}
+
+impl TagPattern {
+    pub fn matches(&self, tag: &Tag) -> bool {
+        matches(&self.0, tag.as_str())
+    }
+}
+
+impl From<&Tag> for TagPattern {
+    fn from(tag: &Tag) -> Self {
+        Self(tag.to_string())
+    }
 }
 
 /// Whether an agent whose token is limited to `names` takes a namespace's jobs.
 pub fn serves(names: &[NamePattern], namespace: &Namespace) -> bool {
-    names.is_empty() || names.iter().any(|pattern| matches(pattern.parts().0, namespace.as_str()))
+    names.is_empty() || names.iter().any(|pattern| pattern.reaches(namespace))
 }
 
 /// The error for a target that the farm has, and that [`serves`] only other namespaces.
@@ -100,14 +149,12 @@ impl Scope {
 
     /// False only if an agent that is limited to `names` can take no job under any name of this scope.
     pub fn may_be_served_by(&self, names: &[NamePattern]) -> bool {
-        // A namespace with a `*` in it does not parse.
-        let may_be =
-            |own: &NamePattern| own.parts().0.parse().map_or(true, |it| serves(names, &it));
+        let may_be = |own: &NamePattern| own.namespace().is_none_or(|it| serves(names, &it));
         self.names.is_empty() || self.names.iter().any(may_be)
     }
 
     pub fn has_tag(&self, tag: &Tag) -> bool {
-        self.tags.is_empty() || self.tags.iter().any(|pattern| matches(&pattern.0, tag.as_str()))
+        self.tags.is_empty() || self.tags.iter().any(|pattern| pattern.matches(tag))
     }
 
     pub fn has_target(&self, target: &Target) -> bool {

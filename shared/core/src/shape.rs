@@ -144,6 +144,11 @@ impl Tensor {
     pub fn is_dynamic(&self) -> bool {
         self.axes.iter().any(|axis| !matches!(axis, Axis::Fixed(_)))
     }
+
+    /// Whether some dynamic axis has no name of its own, by which `--dim` could set it.
+    pub fn needs_a_shape(&self) -> bool {
+        self.axes.contains(&Axis::Unnamed) || !careless_names(self).is_empty()
+    }
 }
 
 /// The bytes that `tensors` take at the largest shapes of `profile`, if their names and fixed
@@ -180,6 +185,13 @@ impl fmt::Display for Tensor {
         });
         write!(f, "{}: {} [{}]", self.name, self.dtype, join(axes, ", "))
     }
+}
+
+/// Whether an axis's name is a sum or a product of `others`, so that it needs no size of its own.
+pub fn follows_from(name: &str, others: &[&str]) -> bool {
+    let known =
+        |other: &str| (other != name && others.contains(&other)).then(|| Extent::fixed(128));
+    expression::evaluate(name, &known).is_some()
 }
 
 /// Applies `--shape` and `--dim` to a model's inputs. A shape wins over a dim.
@@ -295,7 +307,7 @@ fn check_fit(input: &Tensor, shape: &Shape) -> Result<(), String> {
 fn missing_flags(unset: &[&Tensor], dims: &BTreeMap<&str, &Extent>) -> Vec<String> {
     let mut flags = Vec::new();
     for input in unset {
-        let new = if input.axes.contains(&Axis::Unnamed) || !careless_names(input).is_empty() {
+        let new = if input.needs_a_shape() {
             let axes = input.axes.iter().map(|axis| match axis {
                 Axis::Fixed(size) => size.to_string(),
                 _ => "N".into(),

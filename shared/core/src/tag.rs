@@ -8,6 +8,8 @@ use utoipa::ToSchema;
 use crate::id::Serial;
 use crate::limits::Limits;
 use crate::name::{Name, Tag};
+use crate::options::is_unset;
+use crate::provenance::Provenance;
 use crate::record::{Effect, Format, Manifest};
 use crate::target::{Fact, Target, TargetId};
 use crate::{Digest, Timestamp};
@@ -35,6 +37,11 @@ pub struct TagRevision {
     /// Identifies the call that made it by hand, so that a repeat of that call makes no other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<Digest>,
+    /// Whether it stands for the tag's deletion. It then has no plans, and keeps the tag's count.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub deleted: bool,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub provenance: Provenance,
     pub created: Timestamp,
 }
 
@@ -61,6 +68,31 @@ impl TagRevision {
         if let Move::Rollback { to } = self.moved_by { to } else { self.number }
     }
 
+    /// The same tag with no plans.
+    #[must_use]
+    pub fn deletion(&self) -> Self {
+        Self {
+            spec: Digest::of("trtfarm deleted tag"),
+            manifests: BTreeMap::new(),
+            moved_by: Move::default(),
+            budgets: BTreeMap::new(),
+            limits: BTreeMap::new(),
+            deleted: true,
+            ..self.clone()
+        }
+    }
+
+    pub fn has_plans_of(&self, other: &Self) -> bool {
+        (self.spec, &self.manifests) == (other.spec, &other.manifests)
+    }
+
+    /// Whether `later` is the same release, which may have gained targets.
+    fn is_release_of(&self, later: &Self) -> bool {
+        let differs =
+            |(target, manifest)| later.manifests.get(target).is_some_and(|it| it != manifest);
+        self.spec == later.spec && !self.manifests.iter().any(differs)
+    }
+
     /// The budgets of the plan for `target`, which a plan that is modelled on it must meet too.
     /// Earlier clients checked budgets themselves, and recorded only that for memory.
     pub fn limits_of(&self, target: &TargetId) -> Limits {
@@ -79,7 +111,7 @@ impl TagRevision {
 }
 
 /// What a request does to one tag.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub name: Name,
     pub tag: Tag,
@@ -91,6 +123,7 @@ pub struct Change {
     pub order: Serial,
     pub budgets: BTreeMap<TargetId, u64>,
     pub limits: BTreeMap<TargetId, Limits>,
+    pub provenance: Provenance,
 }
 
 /// Where a tag stood once a request had been applied to it.
@@ -107,7 +140,7 @@ impl Change {
         let is_one_release = matches!(self.effect, Effect::Release | Effect::Fill);
         Applied {
             revision: current.number,
-            superseded: is_one_release && current.spec != self.spec,
+            superseded: current.deleted || (is_one_release && current.spec != self.spec),
         }
     }
 }
@@ -143,10 +176,18 @@ pub fn advance(
         budgets: change.budgets.clone(),
         limits: change.limits.clone(),
         call: None,
+        deleted: false,
+        provenance: change.provenance.clone(),
         created: now,
     };
     next.limits.retain(|target, _| built.contains_key(target));
     let Some(current) = current else { return Some(next) };
+    if current.deleted {
+        return (change.order > current.request).then_some(next);
+    }
+    if change.effect == Effect::Fill {
+        next.provenance.built_from = current.provenance.built_from.clone();
+    }
     let is_release = change.effect == Effect::Release;
     let is_later = is_release && change.order > current.request;
     if is_release && current.spec != change.spec {
@@ -181,14 +222,32 @@ pub fn earlier_releases(history: &[TagRevision]) -> Vec<&TagRevision> {
             continue;
         }
         below = revision.position();
-        let differs =
-            |(target, manifest)| last.manifests.get(target).is_some_and(|it| it != manifest);
-        if revision.spec != last.spec || revision.manifests.iter().any(differs) {
+        if !revision.deleted && !revision.is_release_of(last) {
             found.push(revision);
             last = revision;
         }
     }
     found
+}
+
+/// The place in the order of requests at which a tag first got the release that it has now.
+/// `history` is newest first. The models of a project whose places are the latest are those that
+/// its last release changed.
+pub fn released_at(history: &[TagRevision]) -> Option<&Serial> {
+    let newest = history.first()?;
+    let mut first = newest;
+    let mut position = newest.position();
+    for revision in history.iter().filter(|revision| !revision.deleted) {
+        if revision.number > position {
+            continue;
+        }
+        if !revision.is_release_of(newest) {
+            break;
+        }
+        first = revision;
+        position = revision.position();
+    }
+    Some(&first.request)
 }
 
 /// The plan of a release whose model and options `target` is to be built with: that of the target
@@ -203,122 +262,4 @@ pub fn template<'a>(release: &'a [Manifest], target: &Target) -> Option<&'a Mani
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fixtures::at;
-
-    /// Applies the request submitted at `second` for `model`, with `target=plan` pairs.
-    fn apply(
-        current: Option<&TagRevision>,
-        second: u64,
-        model: &str,
-        plans: &str,
-        pending: bool,
-    ) -> Option<TagRevision> {
-        advance(current, &request(second, model), &set(plans), pending, at(99))
-    }
-
-    fn request(second: u64, model: &str) -> Change {
-        Change {
-            name: "m".parse().unwrap(),
-            tag: Tag::default(),
-            effect: Effect::Release,
-            spec: Digest::of(model),
-            request: Serial::new(at(second), 0),
-            order: Serial::new(at(second), 0),
-            budgets: BTreeMap::new(),
-            limits: BTreeMap::new(),
-        }
-    }
-
-    fn set(plans: &str) -> BTreeMap<TargetId, Digest> {
-        let pairs = plans.split(' ').map(|pair| pair.split_once('=').unwrap());
-        pairs.map(|(target, plan)| (target.parse().unwrap(), Digest::of(plan))).collect()
-    }
-
-    #[test]
-    fn the_same_model_adds_targets_and_another_replaces_them() {
-        let first = apply(None, 1, "x", "a=1", false);
-        let second = apply(first.as_ref(), 2, "x", "b=2", false).unwrap();
-        assert_eq!((second.number, &second.manifests), (2, &set("a=1 b=2")));
-        assert_eq!(apply(Some(&second), 3, "y", "b=3", false).unwrap().manifests, set("b=3"));
-    }
-
-    #[test]
-    fn repeating_a_request_adds_no_revision() {
-        let first = apply(None, 1, "x", "a=1", false);
-        assert_eq!(apply(first.as_ref(), 1, "x", "a=1", true), None);
-        assert_eq!(apply(first.as_ref(), 2, "x", "a=1", false), None);
-    }
-
-    #[test]
-    fn an_earlier_request_never_overwrites_a_later_one() {
-        let later = apply(None, 5, "x", "a=1", false);
-        assert_eq!(apply(later.as_ref(), 4, "y", "a=2", false), None);
-        let merged = apply(later.as_ref(), 4, "x", "a=2 b=3", false).unwrap();
-        assert_eq!(merged.manifests, set("a=1 b=3"));
-        assert_eq!(merged.request, later.unwrap().request);
-    }
-
-    #[test]
-    fn a_revert_holds_against_a_slow_build_submitted_before_it() {
-        let original = apply(None, 1, "x", "a=1", false);
-        let reverted = apply(original.as_ref(), 3, "x", "a=1", true);
-        assert!(reverted.is_some());
-        assert_eq!(apply(reverted.as_ref(), 2, "y", "a=2", false), None);
-    }
-
-    #[test]
-    fn a_fill_adds_to_its_own_release_only_and_holds_up_no_build() {
-        let fill = |current, model| {
-            let request = Change { effect: Effect::Fill, ..request(5, model) };
-            advance(current, &request, &set("a=9 b=2"), true, at(99))
-        };
-        let first = apply(None, 1, "x", "a=1", false);
-        assert_eq!((fill(first.as_ref(), "y"), fill(None, "x")), (None, None));
-        let filled = fill(first.as_ref(), "x").unwrap();
-        assert_eq!(filled.manifests, set("a=1 b=2"));
-        assert_eq!(apply(Some(&filled), 3, "y", "a=3", false).unwrap().manifests, set("a=3"));
-    }
-
-    #[test]
-    fn new_budgets_for_the_same_plans_are_recorded_once() {
-        let first = apply(None, 1, "x", "a=1", false);
-        let target: TargetId = "a".parse().unwrap();
-        let limits = Limits { latency_ms: Some(5.0), ..Limits::default() };
-        let stricter = Change { limits: [(target.clone(), limits)].into(), ..request(2, "x") };
-        let second = advance(first.as_ref(), &stricter, &set("a=1"), false, at(99)).unwrap();
-        assert_eq!(second.limits_of(&target), limits);
-        assert_eq!(advance(Some(&second), &stricter, &set("a=1"), false, at(99)), None);
-        let added = apply(Some(&second), 3, "x", "b=2", false).unwrap();
-        assert_eq!(added.limits_of(&target), limits);
-    }
-
-    #[test]
-    fn a_request_counts_from_when_its_command_began() {
-        let later = apply(None, 5, "x", "a=1", false);
-        let slow = Change { order: Serial::new(at(2), 0), ..request(9, "y") };
-        assert_eq!(advance(later.as_ref(), &slow, &set("a=2"), false, at(99)), None);
-    }
-
-    #[test]
-    fn rollbacks_keep_going_back_and_skip_what_they_undid() {
-        let mut history: Vec<TagRevision> = Vec::new();
-        let earlier = |history: &[TagRevision]| {
-            earlier_releases(history).iter().map(|it| it.position()).collect::<Vec<_>>()
-        };
-        for (second, (model, plans)) in
-            [("x", "a=1"), ("y", "a=2"), ("y", "b=2"), ("z", "a=3")].into_iter().enumerate()
-        {
-            history.insert(0, apply(history.first(), second as u64, model, plans, false).unwrap());
-        }
-        assert_eq!(earlier(&history), [3, 1]);
-        history.insert(
-            0,
-            TagRevision { number: 5, moved_by: Move::Rollback { to: 3 }, ..history[1].clone() },
-        );
-        assert_eq!(earlier(&history), [1]);
-        history.insert(0, apply(history.first(), 9, "w", "a=4", false).unwrap());
-        assert_eq!(earlier(&history), [3, 1]);
-    }
-}
+mod tests;

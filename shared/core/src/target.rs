@@ -186,6 +186,13 @@ impl TargetFacts {
         }
         mismatches
     }
+
+    /// Whether it is the same hardware and system as `other`, with another version of its TensorRT.
+    pub fn is_other_version_of(&self, other: &Self) -> bool {
+        let comes_with_it =
+            |it: &Mismatch| matches!(it.fact, Fact::TensorRt | Fact::Cuda | Fact::L4t);
+        self.tensorrt != other.tensorrt && self.mismatches(other).iter().all(comes_with_it)
+    }
 }
 
 impl Capabilities {

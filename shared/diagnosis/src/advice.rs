@@ -49,6 +49,10 @@ pub fn describe(findings: &Findings, root: &Finding, known: Option<&Circumstance
                 let source = operators::plugin_source(&operator);
                 diagnosis.hints = source.into_iter().chain(diagnosis.hints).collect();
             }
+            // Only TensorRT-RTX builds with no GPU.
+            (false, None) if known.is_some_and(|it| it.building && it.device.is_none()) => {
+                diagnosis.hints = operators::lack_in_rtx(&operator).unwrap_or(diagnosis.hints);
+            }
             (false, _) => {}
         }
         // Every log of a missing operator names it, and only some name the node.

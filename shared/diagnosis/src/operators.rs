@@ -84,6 +84,16 @@ pub(super) fn hints(operator: &str, tools: Tools) -> Vec<String> {
     hints
 }
 
+/// What to do about an operator that only classic TensorRT is known to have.
+pub(super) fn lack_in_rtx(operator: &str) -> Option<Vec<String>> {
+    let entry = find(operator)?;
+    let (last, since) = entry.rtx_lacks_until.as_ref().zip(entry.since.as_ref())?;
+    let lack = format!(
+        "TensorRT-RTX up to {last} does not have `{operator}`. Classic TensorRT has it from {since}."
+    );
+    Some([lack].into_iter().chain(entry.instead.clone()).collect())
+}
+
 /// Why that TensorRT cannot build a model that has `operator`, and what to do, if that is known.
 pub fn lack_of(operator: &str, flavor: Flavor, version: TensorRtVersion) -> Option<String> {
     let entry = find(operator).filter(|entry| !entry.is_plugin)?;

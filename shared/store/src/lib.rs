@@ -5,6 +5,7 @@
 
 pub mod backend;
 mod checksum;
+mod devices;
 mod farm;
 mod files;
 mod jobs;

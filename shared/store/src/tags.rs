@@ -2,36 +2,33 @@
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
-use trtfarm_core::name::{DeviceName, Name, Namespace, Tag};
-use trtfarm_core::record::DeviceRecord;
+use trtfarm_core::joint::JointMove;
+use trtfarm_core::name::{Name, Namespace, Tag};
 use trtfarm_core::signing::Signed;
 use trtfarm_core::tag::TagRevision;
-use trtfarm_core::{Digest, Result};
+use trtfarm_core::{Digest, Result, Timestamp};
 
 use crate::Store;
-use crate::objects::{Entry, PARALLEL};
+use crate::objects::{Entry, PARALLEL, decode};
 use crate::path::{Folder, Item, ObjectPath};
 
 fn revision_path(name: &Name, tag: &Tag, number: u64) -> ObjectPath {
     Item::Revision { model: name.model.clone(), tag: tag.clone(), number }.within(&name.namespace)
 }
 
-fn device_path(name: &Name, tag: &Tag, device: &DeviceName, number: u64) -> ObjectPath {
-    let model = name.model.clone();
-    Item::Device { model, tag: tag.clone(), device: device.clone(), number }.within(&name.namespace)
-}
-
 impl Store {
-    /// Every name in a namespace that has a tag, in order.
+    /// Every name in a namespace that has or had a tag, in order.
     pub async fn names(&self, namespace: &Namespace) -> Result<Vec<Name>> {
         let models = self.objects.names(&Folder::tagged_models(namespace)).await?;
         Ok(models.into_iter().map(|model| Name { namespace: namespace.clone(), model }).collect())
     }
 
+    /// The deleted ones too.
     pub async fn tags(&self, name: &Name) -> Result<Vec<Tag>> {
         self.objects.names(&Folder::tagged_models(&name.namespace).child(&name.model)).await
     }
 
+    /// A tag's newest revision, which may be its deletion.
     pub async fn revision(&self, name: &Name, tag: &Tag) -> Result<Option<TagRevision>> {
         let folder = Folder::revisions(&name.namespace, &name.model, tag);
         let newest =
@@ -39,12 +36,22 @@ impl Store {
         Ok(newest.map(|(_, revision)| revision))
     }
 
-    /// The number and the digest of a tag's newest revision.
-    pub async fn revision_digest(&self, name: &Name, tag: &Tag) -> Result<Option<(u64, Digest)>> {
+    /// The same, unless the tag has been deleted.
+    pub async fn live_revision(&self, name: &Name, tag: &Tag) -> Result<Option<TagRevision>> {
+        Ok(self.revision(name, tag).await?.filter(|revision| !revision.deleted))
+    }
+
+    /// A tag's newest revision, with the digest of its record.
+    pub async fn revision_digest(
+        &self,
+        name: &Name,
+        tag: &Tag,
+    ) -> Result<Option<(TagRevision, Digest)>> {
         let folder = Folder::revisions(&name.namespace, &name.model, tag);
         let newest =
             self.objects.newest_bytes(&folder, |number| revision_path(name, tag, number)).await?;
-        Ok(newest.map(|(number, bytes)| (number, Digest::of(bytes))))
+        let Some((number, bytes)) = newest else { return Ok(None) };
+        Ok(Some((decode(&revision_path(name, tag, number), &bytes)?, Digest::of(bytes))))
     }
 
     /// The first number from `least` on that no quarantined revision has had. Devices may have
@@ -110,37 +117,26 @@ impl Store {
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// Stores what a device has, if that is news.
-    pub async fn note_device(&self, name: &Name, tag: &Tag, record: DeviceRecord) -> Result<()> {
-        let folder = Folder::device(&name.namespace, &name.model, tag, &record.device);
-        let said = (record.revision, record.targets.clone());
-        if self.devices.get(&folder).as_ref() == Some(&said) {
-            return Ok(());
-        }
-        let last = self.last_report(name, tag, &record.device).await?;
-        let number = last.as_ref().map_or(1, |(number, _)| number + 1);
-        if last.is_none_or(|(_, last)| (last.revision, last.targets) != said) {
-            self.objects.create(&device_path(name, tag, &record.device, number), &record).await?;
-        }
-        self.devices.insert(folder, said);
-        Ok(())
+    /// From now on the move is certain, since whoever finds it finishes it.
+    pub async fn begin_move(&self, joint: &JointMove) -> Result<()> {
+        self.objects.create(&ObjectPath::Moving(joint.id.clone()), joint).await.map(drop)
     }
 
-    async fn last_report(
-        &self,
-        name: &Name,
-        tag: &Tag,
-        device: &DeviceName,
-    ) -> Result<Option<(u64, DeviceRecord)>> {
-        let folder = Folder::device(&name.namespace, &name.model, tag, device);
-        self.objects.newest(&folder, |number| device_path(name, tag, device, number)).await
+    pub async fn end_move(&self, joint: &JointMove) -> Result<()> {
+        self.objects.delete(&ObjectPath::Moving(joint.id.clone())).await
     }
 
-    pub async fn devices(&self, name: &Name, tag: &Tag) -> Result<Vec<DeviceRecord>> {
-        let names = self.objects.names(&Folder::devices(&name.namespace, &name.model, tag)).await?;
-        let read = |device: DeviceName| async move { self.last_report(name, tag, &device).await };
-        let found: Vec<_> =
-            futures::stream::iter(names).map(read).buffered(PARALLEL).try_collect().await?;
-        Ok(found.into_iter().flatten().map(|(_, record)| record).collect())
+    pub async fn unfinished_moves(&self) -> Result<Vec<JointMove>> {
+        self.objects.read_all(&Folder::moving(), ObjectPath::Moving).await
+    }
+
+    /// When a tag was last moved or built for, by the store's clock.
+    pub async fn last_use(&self, newest: &TagRevision) -> Result<Option<Timestamp>> {
+        let TagRevision { name, tag, number, .. } = newest;
+        let path = revision_path(name, tag, *number);
+        let asked = Folder::asked(&name.namespace, tag, &name.model);
+        let (moved, requests) =
+            tokio::try_join!(self.objects.entry(&path), self.objects.entries(&asked))?;
+        Ok(moved.into_iter().chain(requests).map(|entry| entry.written).max())
     }
 }

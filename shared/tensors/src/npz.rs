@@ -1,11 +1,13 @@
-//! Reads NumPy's `.npz` and `.npy` files.
+//! Reads NumPy's `.npz` and `.npy` files, and writes the former.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek};
+use std::io::{BufReader, Read, Seek, Write};
 use std::path::Path;
 
 use trtfarm_base::size::{self, GIB};
 use trtfarm_core::{Code, Context, Problem, Result};
+use zip::CompressionMethod;
+use zip::write::SimpleFileOptions;
 
 use crate::{Array, Dtype};
 
@@ -14,6 +16,41 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_BYTES: u64 = 8 * GIB;
 const ADVICE: &str =
     "Save it with numpy.savez(path, **{input_name: array}), with arrays of numbers.";
+/// NumPy's names for the types, less the mark of their byte order.
+const CODES: [(&str, Dtype); 9] = [
+    ("f8", Dtype::Float64),
+    ("f4", Dtype::Float32),
+    ("f2", Dtype::Float16),
+    ("i8", Dtype::Int64),
+    ("i4", Dtype::Int32),
+    ("i2", Dtype::Int16),
+    ("i1", Dtype::Int8),
+    ("u1", Dtype::Uint8),
+    ("b1", Dtype::Bool),
+];
+
+/// Writes what `numpy.savez` would. NumPy has no bfloat16, so that becomes float32.
+pub fn write(path: &Path, arrays: &[Array]) -> Result<()> {
+    let step = format!("could not write {}", path.display());
+    let mut archive = zip::ZipWriter::new(File::create(path).context(&step)?);
+    let options =
+        SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+    for array in arrays {
+        let known = CODES.into_iter().find(|(_, dtype)| *dtype == array.dtype);
+        let (code, dtype) = known.unwrap_or(("f4", Dtype::Float32));
+        let Array { name, shape, bytes, .. } = array.clone().cast(dtype);
+        let axes: String = shape.iter().map(|size| format!("{size},")).collect();
+        let header =
+            format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({axes}), }}\n");
+        archive.start_file(format!("{name}.npy"), options).context(&step)?;
+        for part in
+            [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), &bytes]
+        {
+            archive.write_all(part).context(&step)?;
+        }
+    }
+    archive.finish().map(drop).context(step)
+}
 
 pub fn read(path: &Path) -> Result<Vec<Array>> {
     let advise = |problem: Problem| {
@@ -73,18 +110,7 @@ fn npy(name: &str, input: impl Read) -> Result<Array> {
         };
         let header = std::str::from_utf8(bytes.get(start..start + length)?).ok()?;
         let (order, code) = field(header, "descr", '\'', '\'')?.split_at_checked(1)?;
-        let codes = [
-            ("f8", Dtype::Float64),
-            ("f4", Dtype::Float32),
-            ("f2", Dtype::Float16),
-            ("i8", Dtype::Int64),
-            ("i4", Dtype::Int32),
-            ("i2", Dtype::Int16),
-            ("i1", Dtype::Int8),
-            ("u1", Dtype::Uint8),
-            ("b1", Dtype::Bool),
-        ];
-        let (_, dtype) = codes.into_iter().find(|(known, _)| *known == code)?;
+        let (_, dtype) = CODES.into_iter().find(|(known, _)| *known == code)?;
         let axes = field(header, "shape", '(', ')')?
             .split(',')
             .map(str::trim)

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
+use trtfarm_client::Client;
 use trtfarm_core::Result;
+use trtfarm_core::name::{Name, Namespace};
+use trtfarm_core::scope::NamePattern;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::signing::PublicKey;
 use trtfarm_host::Host;
@@ -38,6 +41,34 @@ impl Context<'_> {
     pub fn selectors(&self, typed: &[Selector]) -> Result<Vec<Selector>> {
         let project = if typed.is_empty() { None } else { self.project()? };
         Ok(Project::expand(project.as_ref(), typed))
+    }
+
+    /// A name with no namespace is in the project's, unless there is a model of just that name.
+    pub async fn full_name(&self, client: &Client, name: &Name) -> Result<Name> {
+        // A command that needs nothing else of the project file is not stopped by a broken one.
+        let project = if name.namespace == Namespace::default() {
+            self.project().ok().flatten()
+        } else {
+            None
+        };
+        let Some(namespace) =
+            project.and_then(|it| it.namespace()).filter(|it| *it != name.namespace)
+        else {
+            return Ok(name.clone());
+        };
+        let in_project = Name { namespace, model: name.model.clone() };
+        if client.plans(Some(name), None).await?.plans.is_empty() {
+            return Ok(in_project);
+        }
+        self.progress
+            .warn(&format!("this is {name}, which has no namespace, and not {in_project}"));
+        Ok(name.clone())
+    }
+
+    /// A pattern with no namespace is in the project's, or else in the default one.
+    pub fn full_pattern(&self, pattern: NamePattern) -> NamePattern {
+        let own = self.project().ok().flatten().and_then(|project| project.namespace());
+        pattern.or_in(&own.unwrap_or_default())
     }
 
     /// Measures this host, and tells of its warnings.

@@ -28,6 +28,8 @@ pub struct Followed {
     pub findings: Vec<Finding>,
     /// The tags that lack these builds' plans, because a later request had given them others.
     pub superseded: Vec<Released>,
+    /// Whether the models' tags were to move all at once or not at all.
+    pub together: bool,
 }
 
 impl From<Builds> for Followed {
@@ -74,13 +76,24 @@ impl Followed {
             }
             names.insert(build.name.clone());
         }
+        let together = state.asked.together;
+        self.together |= together;
         // A lock that would change holds back every model.
-        let concerns = |it: &Finding| names.contains(&it.name) || it.check == Criterion::Lock;
+        let concerns =
+            |it: &Finding| names.contains(&it.name) || it.check == Criterion::Lock || together;
         self.findings.extend(state.findings.into_iter().filter(concerns));
         let is_passed_over = |it: &Released| it.superseded && names.contains(&it.name);
         self.superseded.extend(state.releases.into_iter().filter(is_passed_over));
         if let Some(problem) = state.error {
             return Err(problem);
+        }
+        // Whoever follows one model's job has not seen the failure of another's.
+        let is_explained = self.findings.iter().any(|it| !it.optional)
+            || self.builds.iter().any(|it| !it.optional && it.status != Status::Succeeded);
+        if together && state.status == Status::Failed && !is_explained {
+            let message = format!("another model of request {} failed, so no tag moved", state.id);
+            return Err(Problem::new(Code::CheckFailed, message)
+                .hint(format!("See `trtfarm request {}`.", state.id)));
         }
         // Its jobs may have gone on, for another request that shares them.
         if state.status == Status::Cancelled

@@ -7,6 +7,7 @@
 extern crate trtfarm_base;
 
 pub mod build;
+pub mod checkout;
 mod context;
 pub mod deliver;
 pub mod fetch;
@@ -14,6 +15,7 @@ pub mod follow;
 pub mod predictor;
 mod progress;
 pub mod project;
+pub mod reproduce;
 pub mod settings;
 pub mod source;
 

@@ -2,10 +2,15 @@
 
 mod ci;
 mod device;
+mod housekeeping;
+mod messages;
 mod project;
 mod python;
+mod reproduce;
 mod tags;
 mod tampering;
+mod week;
+mod whole;
 
 use serde_json::Value;
 
@@ -86,7 +91,7 @@ print(0)";
     );
     assert_eq!(fetch("rtx-sm86")["changed"], false);
     ci.run("tag set classifier:prod latest", 0);
-    assert_has(&ci.run("devices classifier:prod", 0).stdout, "behind 2");
+    assert_has(&ci.run("devices classifier:prod", 0).stdout, "behind: the newest is 2");
     let delta = fetch("rtx-sm86");
     assert!(share_downloaded(&delta) > 0.0 && share_downloaded(&delta) <= 0.1, "{delta}");
     assert_eq!(sha256(&device.path("m.plan")), plan_of(&second, "classifier", "rtx-sm86"));

@@ -25,6 +25,7 @@ POST   /v1/requests/{request}/cancel - s
 POST   /v1/requests/{request}/retry - s
 GET    /v1/jobs - sS
 GET    /v1/jobs/{job} - s
+GET    /v1/jobs/{job}/inputs - s
 GET    /v1/jobs/{job}/log - s
 POST   /v1/jobs/{job}/cancel - s
 POST   /v1/jobs/{job}/retry - s
@@ -45,6 +46,11 @@ POST   ~/models/{model}/tags/{tag}/revisions empty s
 POST   ~/models/{model}/tags/{tag}/fills fill s
 GET    ~/models/{model}/tags/{tag}/devices - s
 POST   ~/models/{model}/tags/{tag}/devices device sf
+GET    /v1/tags - sfSF
+POST   /v1/snapshots snapshot sf
+POST   /v1/moves moves s
+POST   /v1/fills fills s
+GET    /v1/devices - sS
 GET    /v1/pins - sS
 POST   ~/pins/{label} pins s
 DELETE ~/pins/{label} - s
@@ -75,7 +81,8 @@ fn each_route_admits_exactly_its_roles() {
     let bodies = json!({
         "greeting": agent.greeting, "claim": idle, "request": request, "index": {"file": model, "chunks": [model]},
         "search": {"format": 1, "key": model["sha256"], "budget_bytes": 1, "trials": [], "created": now},
-        "requests": {"models": [request]},
+        "requests": {"models": [request]}, "snapshot": {"names": ["default/*"], "tag": "prod"},
+        "moves": {"action": "restore", "tags": ["m:prod"]}, "fills": {"tag": "prod", "models": {"m": ["t4"]}},
         "empty": {}, "fill": {"targets": ["t4"]}, "device": {"device": "d", "revision": 1, "targets": []},
         "pins": {"manifests": []}, "key": {"format": 1, "key_id": "", "ed25519": ""}, "task": {"task": "fsck"},
         "token": {"role": "fetch"}, "report": {"result": "abandoned", "why": ""},
@@ -107,8 +114,9 @@ fn each_route_admits_exactly_its_roles() {
             "{file}" | "{chunk}" | "{digest}" | "{plan}" => text(&model["sha256"]).to_owned(),
             _ => part.replace(['{', '}'], ""),
         };
+        let query = if route.ends_with("/plan") { "?target=t4" } else { "" };
         let url = format!(
-            "{}{}?target=t4",
+            "{}{}{query}",
             farm.url,
             route.split('/').map(fill).collect::<Vec<_>>().join("/")
         );

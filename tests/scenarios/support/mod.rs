@@ -13,7 +13,8 @@ use trtfarm_coordinator::auth::Caller;
 use trtfarm_coordinator::bus::MemoryBus;
 use trtfarm_coordinator::{Coordinator, Parts};
 use trtfarm_core::api::{
-    Collected, NewRequest, NewToken, RequestState, Retention, Submission, Task, TaskResult,
+    Collected, Moved, NewRequest, NewToken, RequestState, Retention, Submission, TagAction,
+    TagMoves, Task, TaskResult,
 };
 use trtfarm_core::batch::SearchRequest;
 use trtfarm_core::check::Check;
@@ -185,12 +186,17 @@ impl Farm {
         limits: Limits,
     ) -> Result<RequestState> {
         let models = vec![within(limits, self.try_ask(name, model, &[T4]).await?)];
-        self.coordinator.requests.submit(&self.user, NewRequest { models, lock: None }).await
+        self.coordinator.requests.submit(&self.user, NewRequest::of(models)).await
     }
 
     pub async fn collect(&self, retention: Retention) -> Result<Collected> {
+        self.perform(Task::Gc(retention)).await
+    }
+
+    /// For the tasks that end in a collection.
+    pub async fn perform(&self, task: Task) -> Result<Collected> {
         let upkeep = &self.coordinator.upkeep;
-        let mut state = upkeep.start_task(Task::Gc(retention)).await?;
+        let mut state = upkeep.start_task(task, Default::default()).await?;
         loop {
             match (state.result, state.error) {
                 (Some(TaskResult::Gc(collected)), _) => return Ok(collected),
@@ -217,7 +223,28 @@ impl Farm {
         models: Vec<Submission>,
         lock: Option<ProjectLock>,
     ) -> RequestState {
-        self.coordinator.requests.submit(&self.user, NewRequest { models, lock }).await.unwrap()
+        self.coordinator
+            .requests
+            .submit(&self.user, NewRequest { models, lock, together: false })
+            .await
+            .unwrap()
+    }
+
+    /// Promotes, rolls back, deletes or restores `tags`, which are written with spaces between them.
+    pub async fn move_tags(
+        &self,
+        action: TagAction,
+        tags: &str,
+        from: Option<&str>,
+    ) -> Result<Moved> {
+        let asked = TagMoves {
+            action,
+            tags: tags.split(' ').map(|it| it.parse().unwrap()).collect(),
+            from: from.map(|it| it.parse().unwrap()),
+            force: false,
+            note: Default::default(),
+        };
+        self.coordinator.releases.move_together(&asked, &Default::default()).await
     }
 
     /// Submits a model, and builds it on a T4.
@@ -247,7 +274,13 @@ impl Farm {
 
     /// The plans that a device could fetch under a name, each like `v1 for T4 at 8`, in order.
     pub async fn released(&self, name: &str) -> Vec<String> {
-        let Some(revision) = self.revision(name).await else { return Vec::new() };
+        match self.revision(name).await {
+            Some(revision) => self.plans_of(&revision).await,
+            None => Vec::new(),
+        }
+    }
+
+    pub async fn plans_of(&self, revision: &TagRevision) -> Vec<String> {
         let namespace = &revision.name.namespace;
         let mut plans = Vec::new();
         for digest in revision.manifests.values() {
@@ -261,6 +294,8 @@ impl Farm {
 
     /// The objects that say that something is unfinished.
     pub fn markers(&self) -> Vec<String> {
-        ["open/", "pending/", "running/"].map(|part| self.bucket.paths_with(part)).concat()
+        ["open/", "pending/", "running/", "moving/"]
+            .map(|part| self.bucket.paths_with(part))
+            .concat()
     }
 }

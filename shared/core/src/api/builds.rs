@@ -6,12 +6,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::batch::BatchSearch;
+use crate::check::Check;
 use crate::diagnosis::Diagnosis;
 use crate::file::Blob;
 use crate::id::{JobId, RequestId};
 use crate::job::{Attempt, JobKind, Progress, Status};
 use crate::name::Name;
 use crate::record::{JobRecord, Level, Measurement, PeakMemory, PlanMemory};
+use crate::scope::NamePattern;
+use crate::selector::Selector;
+use crate::spec::Spec;
 use crate::survey::Survey;
 use crate::target::Target;
 use crate::waiting::Waiting;
@@ -139,6 +143,39 @@ pub struct Builds {
 pub struct Jobs {
     /// Newest first.
     pub jobs: Vec<Build>,
+    /// Pass this as `before` to go on. It is null once the oldest job has been looked at.
+    #[serde(default)]
+    pub next: Option<JobId>,
+}
+
+/// Which jobs to list. What is not set limits nothing.
+#[derive(Clone, Debug, Default)]
+pub struct JobFilter {
+    pub status: Option<Status>,
+    pub name: Option<NamePattern>,
+    pub target: Option<Selector>,
+}
+
+impl JobFilter {
+    pub fn is_set(&self) -> bool {
+        self.status.is_some() || self.name.is_some() || self.target.is_some()
+    }
+
+    /// All but the status, which its record does not have.
+    pub fn admits(&self, job: &JobRecord) -> bool {
+        self.name.as_ref().is_none_or(|pattern| pattern.matches(&job.name))
+            && self.target.as_ref().is_none_or(|selector| selector.matches(&job.target))
+    }
+}
+
+/// What a job was given to do.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobInputs {
+    pub name: Name,
+    pub key: Digest,
+    pub target: Target,
+    pub spec: Spec,
+    pub check: Option<Check>,
 }
 
 /// A piece of a job's log.

@@ -2,25 +2,31 @@
 
 mod attempts;
 mod builds;
+mod devices;
 mod requests;
 mod tags;
 mod upkeep;
+mod usage;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::attempts::*;
 pub use self::builds::*;
+pub use self::devices::*;
 pub use self::requests::*;
 pub use self::tags::*;
 pub use self::upkeep::*;
+pub use self::usage::*;
 use crate::file::Blob;
 use crate::id::{AgentId, JobId};
 use crate::name::{Name, Tag};
 use crate::options::Options;
 use crate::options::later::beside_options;
 use crate::record::{Level, PlanMemory};
-use crate::scope::Scope;
+use crate::scope::{NamePattern, Scope};
 use crate::signing::{PublicKey, Signed};
 use crate::target::Target;
 use crate::token::{TokenRecord, TokenRole};
@@ -30,6 +36,10 @@ use crate::{Digest, Problem, Timestamp};
 pub const TICKET_HEADER: &str = "trtfarm-ticket";
 /// Calls that have the same text in this header are one call, sent again after a lost reply.
 pub const IDEMPOTENCY_HEADER: &str = "idempotency-key";
+/// The headers in which a client says where it runs. The first release's coordinators pass over
+/// them, where they would refuse a field of the body.
+pub const COMMIT_HEADER: &str = "trtfarm-commit";
+pub const CI_RUN_HEADER: &str = "trtfarm-ci-run";
 /// The header in which a client says which protocol it speaks. Without it, that is 1.
 pub const PROTOCOL_HEADER: &str = "trtfarm-protocol";
 /// Raised only when a client relies on what an older coordinator would get wrong without a word.
@@ -85,6 +95,21 @@ pub struct Release {
     pub keys: Vec<PublicKey>,
 }
 
+/// Asks for one tag of several models, as they all stood at one moment.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SnapshotQuery {
+    /// A pattern takes the models that have the tag. A model that is named must have it.
+    pub names: Vec<NamePattern>,
+    pub tag: Tag,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Snapshot {
+    /// Never empty.
+    pub models: BTreeMap<Name, Release>,
+}
+
 /// One plan that a tag points at.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TaggedPlan {
@@ -115,7 +140,7 @@ pub struct TargetStatus {
     pub running: usize,
     /// The only names that can be built for it, if all of its agents' tokens are limited.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub names: Vec<crate::scope::NamePattern>,
+    pub names: Vec<NamePattern>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -15,6 +15,7 @@ use crate::limits::{Finding, Limits};
 use crate::lock::ProjectLock;
 use crate::name::{Name, Tag};
 use crate::options::is_unset;
+use crate::provenance::{Checkout, Note};
 use crate::recipe::RecipeInfo;
 use crate::record::Effect;
 use crate::selector::Selector;
@@ -28,6 +29,16 @@ pub struct NewRequest {
     pub models: Vec<Submission>,
     #[serde(default, skip_serializing_if = "is_unset")]
     pub lock: Option<ProjectLock>,
+    /// Whether the models' tags move all at once or not at all.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub together: bool,
+}
+
+impl NewRequest {
+    /// A request in which each model stands by itself.
+    pub fn of(models: Vec<Submission>) -> Self {
+        Self { models, lock: None, together: false }
+    }
 }
 
 /// What is asked for one model.
@@ -77,6 +88,9 @@ pub struct Submission {
     /// For an imported plan: its model's metadata.
     #[serde(default)]
     pub metadata: BTreeMap<String, String>,
+    /// What the tag's new revision is to say.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub note: Note,
 }
 
 /// What one target gets in place of its request's `spec`, `check`, `search` and `rebuild`.
@@ -117,6 +131,7 @@ impl Submission {
             order: None,
             metadata: BTreeMap::new(),
             budgets: BTreeMap::new(),
+            note: Note::default(),
         }
     }
 
@@ -199,6 +214,8 @@ pub struct RequestState {
     pub submitter: Option<String>,
     /// That token's label.
     pub submitter_label: Option<String>,
+    #[serde(flatten)]
+    pub checkout: Checkout,
     pub asked: NewRequest,
     /// One for each model and target. During a search it is the trial in hand, and its
     /// `batch_search` has those before.

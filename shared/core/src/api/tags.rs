@@ -1,14 +1,17 @@
 //! The bodies of the routes that move tags and look back on them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::file::Blob;
 use crate::id::JobId;
 use crate::job::Priority;
-use crate::name::{DeviceName, Name, Tag};
-use crate::options::Options;
+use crate::name::{Name, Tag, Tagged};
 use crate::options::later::beside_options;
+use crate::options::{Options, is_unset};
+use crate::provenance::{Note, Provenance};
 use crate::record::{DeviceRecord, Level, PlanMemory};
 use crate::selector::Selector;
 use crate::signing::PublicKey;
@@ -24,7 +27,15 @@ pub struct Revision {
     pub revision: u64,
     pub moved_by: Move,
     pub created: Timestamp,
+    /// Whether it is the tag's deletion, which has no plans.
+    #[serde(default)]
+    pub deleted: bool,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     pub plans: Vec<ReleasedPlan>,
+    /// Only in the answer to a move: the devices whose plan the tag no longer has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stranded: Vec<DeviceRecord>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -68,6 +79,64 @@ pub struct TagMove {
     pub after: Option<u64>,
     /// Move even if that drops a target that is not retired.
     pub force: bool,
+    #[serde(skip_serializing_if = "is_unset")]
+    pub note: Note,
+}
+
+words! {
+    /// What is to become of some tags.
+    TagAction, "action" {
+        /// Each gets the plans of another tag of its model.
+        Set = "set",
+        /// Those that their last release changed go back to the release before.
+        Rollback = "rollback",
+        Delete = "delete",
+        /// Each gets back what it had when it was deleted.
+        Restore = "restore",
+    }
+}
+
+/// Moves several tags all at once, or not at all.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TagMoves {
+    pub action: TagAction,
+    pub tags: Vec<Tagged>,
+    /// For `set`: the tag to copy.
+    pub from: Option<Tag>,
+    /// Move even if that drops a target that is not retired.
+    #[serde(default)]
+    pub force: bool,
+    #[serde(default)]
+    pub note: Note,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Moved {
+    /// False if every tag had those plans already.
+    pub changed: bool,
+    /// Each tag's revision afterwards.
+    pub revisions: Vec<Revision>,
+}
+
+/// One tag, as it is now.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TagStatus {
+    pub name: Name,
+    pub tag: Tag,
+    pub revision: u64,
+    pub created: Timestamp,
+    pub deleted: bool,
+    pub targets: Vec<TargetId>,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Tags {
+    pub tags: Vec<TagStatus>,
+    /// Pass this as `after` for the next page. Null on the last.
+    pub next: Option<Name>,
 }
 
 /// Asks for the plans that a tag and its recent history lack.
@@ -80,31 +149,23 @@ pub struct Fill {
     pub history: usize,
     #[serde(default)]
     pub priority: Priority,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub note: Note,
 }
 
-/// A device saying what it has.
+/// The same for one tag of several models. A target joins all of their tags at once, or none.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct CheckIn {
-    pub device: DeviceName,
-    pub revision: u64,
-    pub targets: Vec<TargetId>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Newest {
-    /// The tag's newest revision.
-    pub revision: u64,
-    /// The digest of its record. After a restore, one number can have stood for two revisions.
+pub struct Fills {
+    pub tag: Tag,
+    /// Each model, and the targets that it is to have.
+    pub models: BTreeMap<Name, Vec<Selector>>,
     #[serde(default)]
-    pub digest: Option<Digest>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Devices {
-    /// The tag's newest revision.
-    pub revision: u64,
-    pub devices: Vec<DeviceRecord>,
+    pub history: usize,
+    #[serde(default)]
+    pub priority: Priority,
+    #[serde(default)]
+    pub note: Note,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -1,19 +1,31 @@
 //! The bodies of the routes that look after the store.
 
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
+use trtfarm_base::time::parse_span;
 use utoipa::ToSchema;
 
+use super::Usage;
 use crate::id::Serial;
-use crate::name::{Namespace, Tag};
+use crate::name::{DeviceName, Name, Namespace, Tag};
 use crate::record::Format;
+use crate::scope::TagPattern;
 use crate::target::Target;
-use crate::{Digest, Problem};
+use crate::{Digest, Problem, Result};
 
 /// Work that outlasts a request.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "task", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Task {
     Gc(Retention),
+    /// Deletes the tags that have been idle for too long, and then collects garbage.
+    ExpireTags {
+        rules: Vec<Expiry>,
+        gc: Retention,
+    },
+    /// Measures what uses the store.
+    Usage,
     Fsck {
         #[serde(default)]
         repair: bool,
@@ -36,6 +48,34 @@ pub struct Retention {
     pub dry_run: bool,
 }
 
+/// The tags that match go when they have been neither moved nor built for during `seconds`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expiry {
+    pub tags: TagPattern,
+    pub seconds: u64,
+}
+
+impl FromStr for Expiry {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (tags, span) = text.split_once('=').ok_or_else(|| {
+            Problem::input(format!("`{text}` does not say after how long those tags expire"))
+                .hint("Write PATTERN=SPAN, as in 'pr-*=14d'.")
+        })?;
+        Ok(Self { tags: tags.parse()?, seconds: parse_span(span)?.as_secs() })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Expired {
+    pub name: Name,
+    pub tag: Tag,
+    /// Those that have fetched it.
+    pub devices: Vec<DeviceName>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TaskState {
     pub format: Format,
@@ -49,6 +89,7 @@ pub struct TaskState {
 #[serde(tag = "task", rename_all = "snake_case")]
 pub enum TaskResult {
     Gc(Collected),
+    Usage(Usage),
     Fsck(Checked),
     RetireKeys { signed: u64, retired: Vec<String> },
 }
@@ -63,6 +104,8 @@ pub struct Collected {
     pub objects: u64,
     pub bytes: u64,
     pub kept_bytes: u64,
+    #[serde(default)]
+    pub expired: Vec<Expired>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -16,11 +16,11 @@ pub fn by_selector(plans: &[Plan<'_>], selector: &Selector, what: &str) -> Resul
     let matching: Vec<usize> = named.iter().copied().filter(|&i| !is_superseded(i)).collect();
     match matching[..] {
         [only] => Ok(only),
-        [] => {
-            Err(Problem::new(Code::NotFound, format!("{what} has no plan for `{selector}`")).hint(
-                listing("Build it for that target, or pick one that it has:", describe(&targets)),
-            ))
-        }
+        [] => Err(Problem::new(Code::NotFound, format!("{what} has no plan for `{selector}`"))
+            .hint(listing(
+                "`trtfarm tag fill` builds it for that target. It has plans for:",
+                describe(&targets),
+            ))),
         _ => {
             let matching: Vec<&Target> = matching.iter().map(|&i| targets[i]).collect();
             let message = format!("`{selector}` matches {} plans of {what}", matching.len());
@@ -88,7 +88,10 @@ fn near_misses(plans: &[Plan<'_>], host: &[Target], place: &str) -> String {
             |Mismatch { fact, ours, theirs }| format!("{fact} is {ours}, and {theirs} {place}");
         format!("{}: {}", plan.target, join(fewest.into_iter().flatten().map(field), "; "))
     };
-    listing("Build it for this target. Its plans differ like this:", plans.iter().map(miss))
+    listing(
+        "`trtfarm tag fill` builds it for this target. Its plans differ like this:",
+        plans.iter().map(miss),
+    )
 }
 
 /// Adds to the `refusal` of a host that a farm which knows these targets cannot build for it yet.
@@ -104,7 +107,8 @@ pub fn with_missing_builder(mut refusal: Problem, host: &[Target], known: &[Targ
         "linux" => "Linux builder",
         _ => "builder like it",
     };
-    refusal.message.push_str(&format!(", and no {lacking} has joined the farm"));
+    let news = format!(", and no {lacking} has joined the farm, or its target was retired");
+    refusal.message.push_str(&news);
     let rest = refusal.hint.take().unwrap_or_default();
     refusal.hint(format!("First start `trtfarm agent` on this host, or on one like it. {rest}"))
 }
@@ -207,7 +211,7 @@ mod tests {
         let host = [changed(&linux[0], |t| t.os = Some("windows".into()))];
         let refusal = for_host(&[plain(&linux[0])], &host, "m").unwrap_err();
         let told = with_missing_builder(refusal.clone(), &host, &linux);
-        assert!(told.message.ends_with("no Windows builder has joined the farm"));
+        assert!(told.message.contains("no Windows builder has joined the farm"));
         assert!(told.hint.unwrap().ends_with("os is linux, and windows here"));
         assert_eq!(with_missing_builder(refusal.clone(), &host, &host), refusal);
     }

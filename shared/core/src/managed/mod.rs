@@ -21,6 +21,7 @@ use crate::id::{RequestId, Serial};
 use crate::job::Status;
 use crate::limits::{Finding, Limits};
 use crate::lock::ProjectLock;
+use crate::provenance::{Checkout, Provenance};
 use crate::record::{Effect, Format};
 use crate::tag::Change;
 use crate::target::Target;
@@ -38,6 +39,11 @@ pub struct ManagedRequest {
     pub submitter_label: Option<String>,
     pub models: Vec<Model>,
     pub lock: Option<ProjectLock>,
+    /// Whether its tags move all at once or not at all.
+    #[serde(default)]
+    pub together: bool,
+    #[serde(default)]
+    pub checkout: Checkout,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,7 +84,7 @@ pub enum Next {
 impl ManagedRequest {
     pub fn asked(&self) -> NewRequest {
         let models = self.models.iter().map(|model| model.asked.clone()).collect();
-        NewRequest { models, lock: self.lock.clone() }
+        NewRequest { models, lock: self.lock.clone(), together: self.together }
     }
 
     /// What one model's plans do to its tag.
@@ -102,6 +108,12 @@ impl ManagedRequest {
             order: earlier.unwrap_or(&self.id.serial).clone(),
             budgets,
             limits: asked.limits.clone(),
+            provenance: Provenance::of_request(
+                &self.id.serial,
+                (&self.submitter, &self.submitter_label),
+                &self.checkout,
+                &asked.note,
+            ),
         }
     }
 
@@ -111,7 +123,7 @@ impl ManagedRequest {
 
     /// Whether more than the success of its jobs decides what becomes of a model.
     pub fn is_provisional(&self, model: &Model) -> bool {
-        self.is_locked() || !model.asked.is_plain()
+        self.together || self.is_locked() || !model.asked.is_plain()
     }
 }
 

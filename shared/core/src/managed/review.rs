@@ -1,13 +1,15 @@
 //! Holds a request's plans to its budgets and its lock, and says which may be released.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Action, ManagedRequest, Model, StepId};
+use crate::Digest;
 use crate::api::Build;
 use crate::job::Status;
 use crate::limits::{Criterion, Finding};
 use crate::lock::{Pin, ProjectLock, has_passed};
 use crate::record::Effect;
+use crate::target::TargetId;
 
 pub(super) struct Review {
     pub findings: Vec<Finding>,
@@ -15,6 +17,9 @@ pub(super) struct Review {
     /// Whether a plan that is needed has been built, and cannot be judged until others have.
     pub is_undecided: bool,
 }
+
+/// By its position in the request, each model that may be released, with the plans that may.
+type Passed<'a> = BTreeMap<usize, Vec<&'a Build>>;
 
 /// A plan is released only once everything that could count against it is known.
 pub(super) fn review(request: &ManagedRequest, builds: &[Build]) -> Review {
@@ -46,14 +51,20 @@ pub(super) fn review(request: &ManagedRequest, builds: &[Build]) -> Review {
     }
 
     let breaks_lock = findings.iter().any(|it| it.check == Criterion::Lock && !it.optional);
-    let mut releases = Vec::new();
+    let mut passed = Passed::new();
     for (index, model) in request.models.iter().enumerate() {
         let own = judged.iter().filter(|(model, _)| *model == index).map(|(_, build)| *build);
-        let own: Vec<&Build> = own.collect();
+        let mut own: Vec<&Build> = own.collect();
         if !breaks_lock && may_release(model, &own, builds, &findings) {
-            releases.extend(release(index, &own, &findings));
+            own.retain(|build| !findings.iter().any(|finding| finding.is_on(build)));
+            passed.insert(index, own);
         }
     }
+    let releases = if request.together {
+        Vec::from_iter(release_together(request, passed, builds))
+    } else {
+        passed.iter().filter_map(|(model, plans)| release(*model, plans)).collect()
+    };
     Review { findings, releases, is_undecided }
 }
 
@@ -111,13 +122,43 @@ fn may_release(model: &Model, judged: &[&Build], builds: &[Build], findings: &[F
     }
 }
 
-fn release(model: usize, judged: &[&Build], findings: &[Finding]) -> Option<(StepId, Action)> {
-    let fit = judged.iter().filter(|build| !findings.iter().any(|finding| finding.is_on(build)));
-    let manifests: BTreeMap<_, _> =
-        fit.filter_map(|build| Some((build.target.id().clone(), build.manifest?))).collect();
+fn manifests(plans: &[&Build]) -> BTreeMap<TargetId, Digest> {
+    plans.iter().filter_map(|build| Some((build.target.id().clone(), build.manifest?))).collect()
+}
+
+fn release(model: usize, plans: &[&Build]) -> Option<(StepId, Action)> {
+    let manifests = manifests(plans);
     if manifests.is_empty() {
         return None;
     }
     let id = StepId::Release { model, plans: manifests.len() };
     Some((id, Action::Release { model, manifests }))
+}
+
+/// Nothing is released until every model has passed. A plan that may join its tag later, as a
+/// fill's or an optional target's does, waits for the other models' plans for its target.
+fn release_together(
+    request: &ManagedRequest,
+    mut passed: Passed<'_>,
+    builds: &[Build],
+) -> Option<(StepId, Action)> {
+    let mut models = request.models.iter().enumerate();
+    if models.any(|(index, model)| model.effect != Effect::Trial && !passed.contains_key(&index)) {
+        return None;
+    }
+    let ready: BTreeSet<_> =
+        passed.values().flatten().map(|it| (&it.name, it.target.id())).collect();
+    let lacking = builds.iter().filter(|it| !ready.contains(&(&it.name, it.target.id())));
+    let incomplete: BTreeSet<&TargetId> = lacking.map(|build| build.target.id()).collect();
+    for (model, plans) in &mut passed {
+        let may_come_later = &request.models[*model].asked.optional;
+        plans.retain(|it| {
+            !(incomplete.contains(it.target.id()) && may_come_later.contains(it.target.id()))
+        });
+    }
+    let mut models: Vec<_> =
+        passed.iter().map(|(model, plans)| (*model, manifests(plans))).collect();
+    models.retain(|(_, manifests)| !manifests.is_empty());
+    let plans = models.iter().map(|(_, manifests)| manifests.len()).sum();
+    (plans > 0).then_some((StepId::ReleaseTogether { plans }, Action::ReleaseTogether { models }))
 }

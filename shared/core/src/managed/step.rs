@@ -36,6 +36,10 @@ pub enum StepId {
         model: usize,
         plans: usize,
     },
+    /// The same for all of the models at once.
+    ReleaseTogether {
+        plans: usize,
+    },
 }
 
 pub enum Action {
@@ -53,6 +57,9 @@ pub enum Action {
     Release {
         model: usize,
         manifests: BTreeMap<TargetId, Digest>,
+    },
+    ReleaseTogether {
+        models: Vec<(usize, BTreeMap<TargetId, Digest>)>,
     },
 }
 
@@ -80,6 +87,9 @@ pub enum Taken {
         /// See [`crate::tag::Applied::superseded`].
         superseded: bool,
     },
+    ReleasedTogether {
+        tags: Vec<Released>,
+    },
 }
 
 /// What has happened so far.
@@ -97,6 +107,9 @@ impl History {
 
     /// The last move of each model's tag.
     pub(super) fn releases(&self, request: &ManagedRequest) -> Vec<Released> {
+        if let Some(Taken::ReleasedTogether { tags }) = self.steps.values().next_back() {
+            return tags.clone();
+        }
         let mut last = BTreeMap::new();
         for (id, taken) in &self.steps {
             if let (
@@ -131,6 +144,7 @@ impl fmt::Display for StepId {
             }
             Self::KeepSearch { model, target } => write!(f, "search-{model}-{target}"),
             Self::Release { model, plans } => write!(f, "release-{model}-{plans}"),
+            Self::ReleaseTogether { plans } => write!(f, "together-{plans}"),
         }
     }
 }
@@ -154,6 +168,7 @@ impl FromStr for StepId {
             ("release", &[model, plans]) => {
                 Self::Release { model: model as usize, plans: plans as usize }
             }
+            ("together", &[plans]) => Self::ReleaseTogether { plans: plans as usize },
             _ => return Err(refuse()),
         })
     }

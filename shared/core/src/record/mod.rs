@@ -22,7 +22,7 @@ use crate::name::DeviceName;
 use crate::target::TargetId;
 use crate::{Code, Problem, Result, Timestamp};
 
-/// The format that this release writes, and the newest that it reads.
+/// By default, the format that this release writes, and the newest that it reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Format(u32);
 
@@ -32,12 +32,26 @@ impl Default for Format {
     }
 }
 
+impl Format {
+    /// For a record that the first release would misread.
+    pub const SECOND: Self = Self(2);
+}
+
 pub fn encode(record: &impl Serialize) -> String {
     serde_json::to_string(record).expect("records convert to JSON")
 }
 
 /// Reads a record, and refuses a newer format by name.
 pub fn decode<T: for<'a> Deserialize<'a>>(bytes: &[u8], what: impl std::fmt::Display) -> Result<T> {
+    decode_up_to(Format::default(), bytes, what)
+}
+
+/// The same for a kind of record that has a later format than the others.
+pub fn decode_up_to<T: for<'a> Deserialize<'a>>(
+    Format(known): Format,
+    bytes: &[u8],
+    what: impl std::fmt::Display,
+) -> Result<T> {
     #[derive(Deserialize)]
     struct Header {
         format: Format,
@@ -47,7 +61,6 @@ pub fn decode<T: for<'a> Deserialize<'a>>(bytes: &[u8], what: impl std::fmt::Dis
             .hint("`trtfarm fsck` says what that affects.")
     };
     let Header { format: Format(found) } = serde_json::from_slice(bytes).map_err(damaged)?;
-    let Format(known) = Format::default();
     if found > known {
         let message =
             format!("{what} is in format {found}, and this trtfarm reads up to format {known}");
@@ -80,6 +93,10 @@ pub struct DeviceRecord {
     pub revision: u64,
     pub targets: Vec<TargetId>,
     pub fetched: Timestamp,
+    /// A revision that the device's `--check` has turned down since. Its `revision` is 0 if it has
+    /// never had another.
+    #[serde(default)]
+    pub rejected: Option<u64>,
 }
 
 /// A timing cache that builds for one target may start from.

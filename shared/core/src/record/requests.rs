@@ -8,6 +8,7 @@ use super::Format;
 use crate::id::{JobId, RequestId, Serial};
 use crate::name::{Name, Tag};
 use crate::options::is_unset;
+use crate::provenance::{Checkout, Note, Provenance};
 use crate::tag::{Applied, Change};
 use crate::target::TargetId;
 use crate::{Digest, Timestamp};
@@ -39,6 +40,10 @@ pub struct Request {
     /// The bytes that each target's plan is meant to stay within.
     #[serde(default)]
     pub budgets: BTreeMap<TargetId, u64>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub checkout: Checkout,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub note: Note,
 }
 
 impl Request {
@@ -62,6 +67,12 @@ impl Request {
             order: self.order.clone().unwrap_or_else(|| self.id.clone()),
             budgets: self.budgets.clone(),
             limits: BTreeMap::new(),
+            provenance: Provenance::of_request(
+                &self.id,
+                (&self.submitter, &self.submitter_label),
+                &self.checkout,
+                &self.note,
+            ),
         }
     }
 }

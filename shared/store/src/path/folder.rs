@@ -23,8 +23,9 @@ impl Folder {
     }
 
     /// Every folder that belongs to the whole farm.
-    pub fn of_the_farm() -> [Self; 9] {
+    pub fn of_the_farm() -> [Self; 10] {
         [
+            Self::moving(),
             Self::public_keys(),
             Self::open_jobs(),
             Self::retired_targets(),
@@ -75,6 +76,10 @@ impl Folder {
 
     pub fn running() -> Self {
         Self("running".into())
+    }
+
+    pub fn moving() -> Self {
+        Self("moving".into())
     }
 
     pub fn namespaces() -> Self {
@@ -143,8 +148,12 @@ impl Folder {
         Self::tagged_models(namespace).child(model).child(tag)
     }
 
+    pub fn all_devices(namespace: &Namespace) -> Self {
+        Self::namespace(namespace).child("devices")
+    }
+
     pub fn devices(namespace: &Namespace, model: &ModelName, tag: &Tag) -> Self {
-        Self::namespace(namespace).child("devices").child(model).child(tag)
+        Self::all_devices(namespace).child(model).child(tag)
     }
 
     pub fn device(

@@ -54,6 +54,7 @@ impl ObjectPath {
             | Self::RetiredTarget(_)
             | Self::Open { .. }
             | Self::Running(_)
+            | Self::Moving(_)
             | Self::Quarantined(_)
             | Self::Foreign(_) => return Lifetime::Lasting,
         };

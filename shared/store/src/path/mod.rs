@@ -51,6 +51,8 @@ pub enum ObjectPath {
     },
     /// A managed request has no verdict yet.
     Running(RequestId),
+    /// Several tags are moving as one.
+    Moving(Serial),
     /// What `fsck --repair` put out of use, under the path that it had.
     Quarantined(String),
     In(Namespace, Item),
@@ -261,7 +263,7 @@ mod tests {
     const PATHS: &str =
         "farm.json reserve first-key.json keys/k1.json retired-keys/k1 tokens/D.json revoked/t1.json
         tasks/S/0000000002.json targets/t4-8.6.abc.json retired/t4-8.6 open/S/S open/team-S/S@home
-        running/team-S quarantine/ns/a/files/D.json ns/a/chunks/ab/D ns/a/files/D.json
+        running/team-S moving/S.json quarantine/ns/a/files/D.json ns/a/chunks/ab/D ns/a/files/D.json
         ns/a/uploads/0123/D.json ns/a/manifests/D.json ns/a/outputs/D/D ns/a/graphs/D/t4/D
         ns/a/released/D/m.json/prod ns/a/verifications/D/D.json ns/a/signatures/D/k1.json
         ns/a/keys/D/0000000001.json ns/a/runs/D/0000000001.json ns/a/searches/D/0000000001.json

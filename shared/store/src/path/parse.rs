@@ -42,6 +42,7 @@ fn object(text: &str) -> Option<ObjectPath> {
         ["retired", target] => ObjectPath::RetiredTarget(name(target)?),
         ["open", job, request] => ObjectPath::Open { job: name(job)?, request: name(request)? },
         ["running", request] => ObjectPath::Running(name(request)?),
+        ["moving", id] => ObjectPath::Moving(record(id)?),
         ["quarantine", ref path @ ..] => ObjectPath::Quarantined(path.join("/")),
         ["ns", namespace, ref rest @ ..] => ObjectPath::In(name(namespace)?, item(rest)?),
         _ => return None,

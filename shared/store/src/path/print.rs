@@ -34,6 +34,7 @@ impl Display for ObjectPath {
             Self::RetiredTarget(target) => plain(Folder::retired_targets(), target),
             Self::Open { job, request } => plain(Folder::waiting_for(job), request),
             Self::Running(request) => plain(Folder::running(), request),
+            Self::Moving(id) => record(Folder::moving(), id),
             Self::Quarantined(path) => format!("quarantine/{path}"),
             Self::In(namespace, item) => item_path(namespace, item),
             Self::Foreign(path) => path.clone(),

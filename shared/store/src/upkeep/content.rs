@@ -114,7 +114,9 @@ fn step(path: &ObjectPath, bytes: &[u8]) -> Result<Content> {
         Taken::Job { job, hit, .. } => {
             Content::Answers { jobs: vec![job.serial], hits: Vec::from_iter(hit) }
         }
-        Taken::KeptSearch | Taken::Released { .. } => Content::None,
+        Taken::KeptSearch | Taken::Released { .. } | Taken::ReleasedTogether { .. } => {
+            Content::None
+        }
     })
 }
 

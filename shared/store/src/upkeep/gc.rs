@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use trtfarm_core::api::{Collected, Retention};
+use trtfarm_core::api::{Collected, Expired, Retention};
 use trtfarm_core::id::Serial;
-use trtfarm_core::name::Namespace;
+use trtfarm_core::name::{Namespace, Tagged};
 use trtfarm_core::{Result, Timestamp};
 
 use super::STALE;
@@ -21,8 +21,14 @@ use crate::path::{Folder, Item, JobPart, Lifetime, ObjectPath};
 const LONGEST_WRITE: Duration = Duration::from_secs(3600);
 
 impl Store {
-    pub async fn collect_garbage(&self, id: &Serial, retention: Retention) -> Result<Collected> {
-        let mut total = Collected { dry_run: retention.dry_run, ..Collected::default() };
+    /// A dry run takes the `expired` tags for deleted.
+    pub async fn collect_garbage(
+        &self,
+        id: &Serial,
+        retention: Retention,
+        expired: Vec<Expired>,
+    ) -> Result<Collected> {
+        let mut total = Collected { dry_run: retention.dry_run, expired, ..Collected::default() };
         for namespace in self.namespaces().await? {
             self.collect_in(&namespace, id, retention, &mut total).await?;
             if !retention.dry_run {
@@ -48,7 +54,11 @@ impl Store {
         total: &mut Collected,
     ) -> Result<()> {
         let started = self.clock.now();
-        let first = self.inventory(namespace, &Inventory::default(), started).await?;
+        let mut first = self.inventory(namespace, &Inventory::default(), started).await?;
+        if retention.dry_run {
+            let tagged = |it: &Expired| Tagged { name: it.name.clone(), tag: it.tag.clone() };
+            first.expiring = total.expired.iter().map(tagged).collect();
+        }
         let condemned = garbage(&first, retention, started, &|_| true).concat();
         total.kept_bytes += first.objects.iter().map(|it| it.entry.size).sum::<u64>();
         if retention.dry_run || condemned.is_empty() {

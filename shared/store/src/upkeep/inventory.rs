@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use trtfarm_core::id::{RequestId, Serial};
 use trtfarm_core::managed::Taken;
-use trtfarm_core::name::Namespace;
+use trtfarm_core::name::{Namespace, Tagged};
 use trtfarm_core::tag::TagRevision;
 use trtfarm_core::{Digest, Result, Timestamp};
 
@@ -36,6 +36,8 @@ pub struct Inventory {
     pub relied: BTreeSet<Digest>,
     /// The requests that were open then, and their jobs.
     pub open: BTreeSet<Serial>,
+    /// The tags that a dry run takes for deleted.
+    pub expiring: BTreeSet<Tagged>,
 }
 
 impl Inventory {
@@ -54,8 +56,8 @@ impl Inventory {
 
 impl Store {
     /// A reference passes from a writer's marker to a running request or an open job, and from
-    /// there to a tag, and each is written before the last is removed. Reading them in that order
-    /// cannot miss one.
+    /// there to a joint move and a tag, and each is written before the last is removed. Reading
+    /// them in that order cannot miss one.
     ///
     /// Records never change, so those in `earlier` are not read again.
     pub(super) async fn inventory(
@@ -85,6 +87,9 @@ impl Store {
             {
                 inventory.open.extend([job.serial, request.serial().clone()]);
             }
+        }
+        for part in self.unfinished_moves().await?.iter().flat_map(|joint| &joint.parts) {
+            inventory.relied.extend(part.manifests().values());
         }
         inventory.objects = self.objects_in(&Folder::namespace(namespace), &known).await?;
         Ok(inventory)

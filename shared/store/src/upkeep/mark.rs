@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use trtfarm_core::api::Retention;
 use trtfarm_core::id::Serial;
+use trtfarm_core::name::{ModelName, Tag, Tagged};
 use trtfarm_core::{Digest, Timestamp};
 
 use super::STALE;
@@ -33,6 +34,8 @@ pub fn garbage<'a>(
         may_go,
         needed: inventory.relied.iter().copied().collect(),
         owned: HashSet::new(),
+        deleted_tags: HashSet::new(),
+        discarded: HashSet::new(),
         kept_work: inventory.open.iter().collect(),
         kept_reports: HashSet::new(),
     };
@@ -66,6 +69,9 @@ struct Marks<'a> {
     needed: HashSet<Digest>,
     /// Those that any record has named. The others may belong to a write that is under way.
     owned: HashSet<Digest>,
+    deleted_tags: HashSet<(&'a ModelName, &'a Tag)>,
+    /// The manifests, build keys and files of deleted tags, which do not stay merely for being recent.
+    discarded: HashSet<Digest>,
     /// The jobs and requests that must stay.
     kept_work: HashSet<&'a Serial>,
     kept_reports: HashSet<&'a ObjectPath>,
@@ -85,15 +91,32 @@ impl<'a> Marks<'a> {
         self.age(object) < self.period.max(least) || !(self.may_go)(object)
     }
 
-    /// The newest `count` of each tag, and those that were replaced within the period.
+    fn is_discarded(&self, object: &Object, digest: &Digest) -> bool {
+        self.discarded.contains(digest) && (self.may_go)(object)
+    }
+
+    /// The newest `count` of each tag, and those that were replaced within the period. Of a deleted
+    /// tag only the deletion stays, so that its numbers are never used again.
     fn keep_revisions(&mut self, count: u64) {
         for revisions in self.inventory.tags() {
+            let Some((_, newest)) = revisions.last() else { continue };
+            let tagged = Tagged { name: newest.name.clone(), tag: newest.tag.clone() };
+            let is_deleted = newest.deleted || self.inventory.expiring.contains(&tagged);
+            if is_deleted {
+                self.deleted_tags.insert((&newest.name.model, &newest.tag));
+                self.discarded.extend(revisions.iter().flat_map(|(_, it)| it.manifests.values()));
+            }
             for (index, (object, revision)) in revisions.iter().enumerate() {
                 let Content::Revision { digest, .. } = &*object.content else { continue };
                 let successor = revisions.get(index + 1);
                 let was_current = successor.is_none_or(|(next, _)| self.age(next) < self.period);
                 let is_among_newest = (revisions.len() - index) as u64 <= count;
-                if was_current || is_among_newest || !(self.may_go)(object) {
+                let stays = if is_deleted {
+                    successor.is_none() && revision.deleted
+                } else {
+                    was_current || is_among_newest
+                };
+                if stays || !(self.may_go)(object) {
                     self.needed.extend(revision.manifests.values().chain([digest]));
                 }
                 self.owned.insert(*digest);
@@ -106,6 +129,7 @@ impl<'a> Marks<'a> {
             let kept = match (item, content) {
                 (Item::Pin { manifest, .. }, _) => manifest,
                 (_, Content::Timing { file }) => file,
+                (Item::Manifest(digest), _) if self.is_discarded(object, digest) => continue,
                 (Item::Manifest(digest), _) if self.is_recent(object, Duration::ZERO) => digest,
                 _ => continue,
             };
@@ -117,9 +141,18 @@ impl<'a> Marks<'a> {
     fn keep_results_of_requests(&mut self) {
         let open = &self.inventory.open;
         let mut answering: HashSet<&Serial> = open.iter().collect();
+        let mut for_deleted_tags = HashSet::new();
+        for (_, item, _) in self.objects() {
+            if let Item::Asked { tag, model, request } = item
+                && self.deleted_tags.contains(&(model, tag))
+            {
+                for_deleted_tags.insert(request.serial());
+            }
+        }
         for (object, item, content) in self.objects() {
             if let (Item::Request(id, _), Content::Answers { jobs, hits }) = (item, content)
-                && (open.contains(id) || self.age(object) < self.period)
+                && (open.contains(id)
+                    || (self.age(object) < self.period && !for_deleted_tags.contains(id)))
             {
                 self.needed.extend(hits);
                 answering.extend(jobs);
@@ -174,6 +207,8 @@ impl<'a> Marks<'a> {
             if self.needed.contains(digest) {
                 self.needed.extend(&files);
                 self.kept_work.insert(&manifest.job.serial);
+            } else if self.discarded.contains(digest) {
+                self.discarded.extend(files.iter().chain([&manifest.key]));
             }
             self.owned.extend(files.iter().chain([digest]));
         }
@@ -183,9 +218,11 @@ impl<'a> Marks<'a> {
     fn keep_checks_of_plans(&mut self) {
         for (object, item, content) in self.objects() {
             match (item, content) {
-                (Item::Job(id, _), Content::Job { inputs, .. }) => {
+                (Item::Job(id, _), Content::Job { key, inputs, .. }) => {
                     if self.kept_work.contains(id) {
                         self.needed.extend(inputs);
+                    } else if self.discarded.contains(key) {
+                        self.discarded.extend(inputs);
                     }
                     self.owned.extend(inputs);
                 }
@@ -207,7 +244,8 @@ impl<'a> Marks<'a> {
                 continue;
             };
             let least = if self.owned.contains(file) { Duration::ZERO } else { YOUNG };
-            if self.needed.contains(file) || self.is_recent(object, least) {
+            let is_recent = self.is_recent(object, least) && !self.is_discarded(object, file);
+            if self.needed.contains(file) || is_recent {
                 self.needed.extend(chunks.iter().chain([file]));
             }
             self.owned.extend(chunks);

@@ -8,16 +8,18 @@ mod gc;
 mod inventory;
 mod mark;
 mod resign;
+mod usage;
 
 use futures::{StreamExt, TryStreamExt};
 use trtfarm_core::api::TaskState;
 use trtfarm_core::id::Serial;
+use trtfarm_core::name::Namespace;
 use trtfarm_core::{Result, Timestamp};
 
 pub(crate) use self::collector::Sighting;
 use crate::Store;
 use crate::objects::PARALLEL;
-use crate::path::{Folder, ObjectPath};
+use crate::path::{Folder, Item, ObjectPath};
 
 /// When a marker is taken for a killed writer's.
 const STALE: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
@@ -31,6 +33,16 @@ async fn each<T, U, F: Future<Output = Result<U>>>(
 }
 
 impl Store {
+    /// The time by the store's own clock, or by this process's if that is earlier. `task` names
+    /// the marker that is written to find it.
+    pub async fn time(&self, namespace: &Namespace, task: &Serial) -> Result<Timestamp> {
+        let path = Item::Beat { collector: task.to_string(), number: 0 }.within(namespace);
+        self.objects.mark(&path).await?;
+        let written = self.objects.entry(&path).await?.map(|entry| entry.written);
+        self.objects.delete(&path).await?;
+        Ok(written.into_iter().fold(self.clock.now(), Ord::min))
+    }
+
     /// A task's states are numbered, and one that runs writes a new one now and then.
     pub async fn note_task(&self, number: u64, state: &TaskState) -> Result<()> {
         self.objects

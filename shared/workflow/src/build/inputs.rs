@@ -9,14 +9,14 @@ use trtfarm_client::split::LocalFile;
 use trtfarm_core::batch::BatchAxis;
 use trtfarm_core::file::RelativePath;
 use trtfarm_core::options::Dla;
-use trtfarm_core::shape::{self, Extent, Named, Profile, Shape, Tensor};
 use trtfarm_core::spec::{Options, Role, SINGLE_SAMPLES, Source, Spec};
 use trtfarm_core::target::Target;
-use trtfarm_core::{Context as _, Digest, Problem, Result};
+use trtfarm_core::{Context as _, Digest, Result};
 
+use super::profiles::{profiles, warn_of_idle_dims};
 use super::{calibration, options};
 use crate::Context;
-use crate::settings::{BuildSettings, MaxBatch, PlanSettings};
+use crate::settings::{BuildSettings, MaxBatch};
 use crate::source::{self, Graph, LocalModel, Location};
 
 /// What is known before the targets are.
@@ -151,6 +151,9 @@ impl ParsedModel {
             params: settings.recipe.param.iter().cloned().collect(),
             ..plan.options.clone()
         };
+        if let Some(inputs) = &inputs {
+            warn_of_idle_dims(context.progress, &plan.dim, inputs, &options.profiles);
+        }
         if let Some(most) = settings.search.max_batch {
             let most = if let MaxBatch::Fixed(most) = most { most } else { 1 };
             options = batch
@@ -237,56 +240,4 @@ impl ParsedModel {
         }
         Ok(inputs)
     }
-}
-
-/// The profiles that `plan` gives a model, whose batch goes up to `max_batch` if that is set.
-pub fn profiles_of(
-    plan: &PlanSettings,
-    inputs: &[Tensor],
-    max_batch: Option<u64>,
-    batch_dim: Option<&str>,
-) -> Result<Vec<Profile>> {
-    let Some(most) = max_batch else { return profiles(plan, &plan.dim, Some(inputs)) };
-    let axis = BatchAxis::of_model(inputs, batch_dim)?;
-    let mut dims = plan.dim.clone();
-    let inputs = axis.settle(inputs, &mut dims);
-    let options = Options { profiles: profiles(plan, &dims, Some(&inputs))?, ..Options::default() };
-    Ok(axis.set(&options, most).profiles)
-}
-
-/// One profile for each `--profile`, or else one. A recipe's `inputs` are not known here.
-fn profiles(
-    plan: &PlanSettings,
-    dims: &[Named<Extent>],
-    inputs: Option<&[Tensor]>,
-) -> Result<Vec<Profile>> {
-    let one = |own: &Vec<Named<Shape>>| {
-        let mut shapes = plan.shape.clone();
-        let mut dims = dims.to_vec();
-        for Named(name, shape) in own {
-            let is_input =
-                inputs.is_none_or(|inputs| inputs.iter().any(|input| input.name == *name));
-            match shape.0[..] {
-                [extent] if !is_input => {
-                    dims.retain(|Named(other, _)| other != name);
-                    dims.push(Named(name.clone(), extent));
-                }
-                _ => {
-                    shapes.retain(|Named(other, _)| other != name);
-                    shapes.push(Named(name.clone(), shape.clone()));
-                }
-            }
-        }
-        match inputs {
-            Some(inputs) => shape::resolve(inputs, &shapes, &dims),
-            None if dims.is_empty() => {
-                Ok(shapes.into_iter().map(|Named(name, shape)| (name, shape)).collect())
-            }
-            None => Err(Problem::input("--dim needs an ONNX model, whose axes have names")
-                .hint("Give a recipe --shape.")),
-        }
-    };
-    let plain = [Vec::new()];
-    let all = if plan.profile.is_empty() { &plain[..] } else { &plan.profile };
-    all.iter().map(one).filter(|profile| !profile.as_ref().is_ok_and(Profile::is_empty)).collect()
 }

@@ -4,7 +4,7 @@ use trtfarm_base::text::listing;
 use trtfarm_client::Client;
 use trtfarm_core::api::Build;
 use trtfarm_core::limits::Finding;
-use trtfarm_core::lock::{Pin, ProjectLock};
+use trtfarm_core::lock::{Pin, ProjectLock, has_passed};
 use trtfarm_core::misread::inflated_activations;
 use trtfarm_core::name::Reference;
 use trtfarm_core::{Code, Problem, Result};
@@ -19,6 +19,8 @@ use crate::project::lock::Lock;
 pub struct LockFile {
     file: Lock,
     lock: ProjectLock,
+    /// Whether one model that does not pass holds back the others.
+    together: bool,
 }
 
 impl LockFile {
@@ -28,7 +30,7 @@ impl LockFile {
         let models = project.models()?.into_iter().map(|model| model.name).collect();
         let lock =
             ProjectLock { pins: file.pins().cloned().collect(), enforced, models, has_all_targets };
-        Ok(Self { file, lock })
+        Ok(Self { file, lock, together: project.moves_together() })
     }
 
     /// What the farm must know of it, if anything: it enforces it, and counts the models that are
@@ -80,6 +82,9 @@ impl LockFile {
         builds: &[Build],
         findings: &[Finding],
     ) -> Result<()> {
+        if self.together && !builds.iter().all(|build| has_passed(&build.name, builds, findings)) {
+            return Ok(());
+        }
         let next = self.file.with_pins(self.lock.after(builds, findings));
         if !self.lock.enforced && next != self.file {
             next.write().await?;

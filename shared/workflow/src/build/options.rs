@@ -1,12 +1,15 @@
 //! Settles a build's options against its model, and then against its targets.
 
+use std::collections::BTreeSet;
+
 use trtfarm_core::options::io::value_count;
 use trtfarm_core::options::{ALL_NAMES, DataType, Options, TensorFormat};
 use trtfarm_core::precision::{Precision, misplaced_calibration};
 use trtfarm_core::shape::{Axis, Extent, Named, Shape, Tensor};
-use trtfarm_core::spec::Spec;
+use trtfarm_core::spec::{Role, Spec};
 use trtfarm_core::target::Target;
 use trtfarm_core::{Code, Problem, Result};
+use trtfarm_diagnosis::lack_of;
 use trtfarm_onnx::Model;
 
 use crate::Progress;
@@ -125,10 +128,22 @@ pub fn check(
     progress: &dyn Progress,
 ) -> Result<()> {
     let mut told = Vec::new();
+    let mut lacking = BTreeSet::new();
     for target in targets {
         let answers = [spec.check_precision(model.precision(), target), spec.options.check(target)];
         if let Some(refusal) = answers.into_iter().filter_map(Result::err).reduce(Problem::and) {
             return Err(refusal);
+        }
+        // It is no refusal, since a plugin may provide it, or TensorRT may fold it away.
+        for operator in model.operators.keys().filter(|_| !spec.has(Role::Plugin)) {
+            if let Some(advice) = lack_of(operator, target.flavor, target.tensorrt)
+                && lacking.insert((operator, target.tensorrt))
+            {
+                let release = format!("{} {}", target.flavor.title(), target.tensorrt);
+                progress
+                    .warn(&format!("the model uses `{operator}`, which {release} does not have"));
+                progress.hint(&advice);
+            }
         }
         for remark in spec.options.in_force(target).1 {
             if !told.contains(&remark) {

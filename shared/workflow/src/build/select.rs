@@ -1,5 +1,7 @@
 //! What `build` is asked for: the model on its command line, or those of the project file.
 
+use std::path::Path;
+
 use trtfarm_base::text::join;
 use trtfarm_core::name::Name;
 use trtfarm_core::selector::Selector;
@@ -31,6 +33,12 @@ pub fn select(selection: &Selection, project: Option<&Project>) -> Result<Vec<Mo
 
 fn named(model: &str, selection: &Selection, project: Option<&Project>) -> Result<ModelRequest> {
     let typed = &selection.targets;
+    let names = project.and_then(|project| project.names().ok()).unwrap_or_default();
+    let is_meant = |name: &Name| name.model.as_str() == model || name.to_string() == model;
+    if names.iter().any(is_meant) && !Path::new(model).is_file() {
+        return Err(Problem::input(format!("`{model}` is a model of the project, and not a file"))
+            .hint(format!("Write `trtfarm build --name {model}`.")));
+    }
     if typed.is_empty() {
         return Err(Problem::input("a model on the command line needs --target").hint(
             "Add one, such as --target local or --target rtx-sm86. `trtfarm targets` lists them.",

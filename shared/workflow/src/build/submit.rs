@@ -12,6 +12,7 @@ use trtfarm_core::batch::{BatchEstimate, SearchRequest};
 use trtfarm_core::job::Priority;
 use trtfarm_core::lock::ProjectLock;
 use trtfarm_core::name::{Name, Namespace, Tag};
+use trtfarm_core::provenance::Note;
 use trtfarm_core::spec::Spec;
 use trtfarm_core::target::Target;
 use trtfarm_core::{Code, Problem, Result};
@@ -33,7 +34,11 @@ const ESTIMATED_BATCHES: [u64; 2] = [2, 1024];
 
 /// What holds for every model of a request.
 pub struct Placement {
-    pub tag: Tag,
+    /// With none, nothing is released.
+    pub tag: Option<Tag>,
+    /// Whether the models' tags move all at once or not at all.
+    pub together: bool,
+    pub note: Note,
     pub rebuild: bool,
     pub priority: Priority,
     pub time_limit: Option<Duration>,
@@ -61,13 +66,15 @@ impl<'a> Submitter<'a> {
 
     /// A submission that asks for no check and no search.
     pub(super) fn plain(&self, name: &Name, variant: &Variant<'_>) -> Submission {
-        let Placement { tag, rebuild, priority, time_limit } = &self.placement;
+        let Placement { tag, note, rebuild, priority, time_limit, .. } = &self.placement;
         let spec = variant.inputs.spec.clone();
         Submission {
             rebuild: *rebuild,
             priority: *priority,
             time_limit_seconds: time_limit.map(|limit| limit.as_secs_f64().ceil() as u64),
-            ..Submission::new(name.clone(), tag.clone(), spec, &variant.targets)
+            trial: tag.is_none(),
+            note: note.clone(),
+            ..Submission::new(name.clone(), tag.clone().unwrap_or_default(), spec, &variant.targets)
         }
     }
 
@@ -92,7 +99,8 @@ impl<'a> Submitter<'a> {
     /// From here on the farm needs nothing more of this process.
     pub async fn submit(&self, lock: Option<ProjectLock>) -> Result<Builds> {
         let models = try_join_all(self.models.iter().map(|model| self.stage_model(model))).await?;
-        let request = NewRequest { models: models.into_iter().flatten().collect(), lock };
+        let models = models.into_iter().flatten().collect();
+        let request = NewRequest { models, lock, together: self.placement.together };
         for _ in 0..UPLOAD_RETRIES {
             match self.send(&request).await {
                 Err(Problem { code: Code::MissingFile, .. }) => {}

@@ -14,13 +14,14 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use trtfarm_base::digest::Hasher;
+use trtfarm_base::text::listing;
 use trtfarm_client::download::Transfer;
 use trtfarm_client::staged::Staged;
 use trtfarm_client::transport::Transport;
 use trtfarm_client::{Client, OnBytes};
-use trtfarm_core::api::Release;
+use trtfarm_core::api::{Release, SignedPlan, Snapshot};
 use trtfarm_core::file::{Blob, FileIndex, MAX_CHUNK};
-use trtfarm_core::name::{Name, Reference, Tag};
+use trtfarm_core::name::{Name, Tag};
 use trtfarm_core::record::{self, Format, Manifest};
 use trtfarm_core::{Code, Context, Digest, Problem, Result};
 
@@ -31,19 +32,40 @@ const MAX_INDEX: u64 = 64 << 20;
 #[derive(Serialize, Deserialize)]
 struct Index {
     format: Format,
-    name: Name,
     tag: Tag,
-    release: Release,
+    #[serde(flatten)]
+    held: Held,
     files: Vec<FileIndex>,
     /// In the order in which they lie in the file.
     chunks: Vec<Blob>,
 }
 
-/// Writes `release` with the files of `manifests`, and returns the bundle's size.
+/// The signed records in a bundle.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Held {
+    One {
+        name: Name,
+        release: Release,
+    },
+    /// They are installed all together or not at all, which the first release's devices cannot do.
+    Whole(Snapshot),
+}
+
+impl Held {
+    pub fn releases(&self) -> Vec<(&Name, &Release)> {
+        match self {
+            Self::One { name, release } => vec![(name, release)],
+            Self::Whole(snapshot) => snapshot.models.iter().collect(),
+        }
+    }
+}
+
+/// Writes `held` with the files of `manifests`, and returns the bundle's size.
 pub async fn write(
     client: &Client,
-    (name, tag): (&Name, &Tag),
-    release: Release,
+    tag: &Tag,
+    held: Held,
     manifests: &[&Manifest],
     path: &Path,
     on_bytes: OnBytes<'_>,
@@ -61,14 +83,16 @@ pub async fn write(
     let mut chunks = Vec::new();
     let mut seen = HashSet::new();
     let transfer = Transfer::default();
-    for blob in manifests.iter().flat_map(|manifest| manifest.product.files()) {
+    let blobs =
+        manifests.iter().flat_map(|it| it.product.files().map(|blob| (&it.namespace, blob)));
+    for (namespace, blob) in blobs {
         if files.iter().any(|known| known.file == blob) {
             continue;
         }
-        let index = client.index(&name.namespace, blob).await?;
+        let index = client.index(namespace, blob).await?;
         let new: Vec<Blob> =
             index.chunks.iter().copied().filter(|it| seen.insert(it.sha256)).collect();
-        let get = |chunk: &Blob| client.chunk(&name.namespace, blob, *chunk, &transfer);
+        let get = |chunk: &Blob| client.chunk(namespace, blob, *chunk, &transfer);
         let mut arriving = futures::stream::iter(&new).map(get).buffered(8);
         while let Some(bytes) = arriving.try_next().await? {
             on_bytes(bytes.len() as u64);
@@ -78,10 +102,8 @@ pub async fn write(
         chunks.extend(new);
         files.push(index);
     }
-    let name = name.clone();
-    let tag = tag.clone();
-    let index =
-        record::encode(&Index { format: Format::default(), name, tag, release, files, chunks });
+    let format = if matches!(held, Held::One { .. }) { Format::default() } else { Format::SECOND };
+    let index = record::encode(&Index { format, tag: tag.clone(), held, files, chunks });
     append(index.as_bytes())?;
     append(&(index.len() as u64).to_le_bytes())?;
     file.append(whole.finish().to_string().as_bytes())?;
@@ -124,7 +146,16 @@ fn read_index(path: &Path) -> std::io::Result<Option<Vec<u8>>> {
     read_at(path, end - length, length).map(Some)
 }
 
+/// On nobody's word, so it is only for finding things and for messages.
+fn unchecked(plan: &SignedPlan) -> Option<Manifest> {
+    serde_json::from_str(&plan.manifest.document).ok()
+}
+
 impl Bundle {
+    pub fn is_at(path: &Path) -> bool {
+        read_at(path, 0, MAGIC.len() as u64).is_ok_and(|start| start == MAGIC)
+    }
+
     pub fn open(path: &Path) -> Result<Self> {
         let shown = path.display();
         let step = format!("could not read {}", path.display());
@@ -138,7 +169,7 @@ impl Bundle {
                 "Nothing was replaced. Copy it again, or make it again with `trtfarm bundle`.",
             )
         })?;
-        let index: Index = record::decode(&index, shown)?;
+        let index: Index = record::decode_up_to(Format::SECOND, &index, shown)?;
         let mut places = HashMap::new();
         let mut offset = MAGIC.len() as u64;
         for chunk in &index.chunks {
@@ -148,24 +179,47 @@ impl Bundle {
         Ok(Self { path: path.to_owned(), index, places })
     }
 
-    pub fn reference(&self) -> Reference {
-        Reference::Tagged(self.index.name.clone(), self.index.tag.clone())
+    pub fn contents(&self) -> (&Held, &Tag) {
+        (&self.index.held, &self.index.tag)
+    }
+
+    /// Each plan of its releases, and whether it has that plan's file.
+    pub fn plans(&self) -> Vec<(&Name, Manifest, bool)> {
+        let mut all = Vec::new();
+        for (name, release) in self.index.held.releases() {
+            for manifest in release.plans.iter().filter_map(unchecked) {
+                let is_held = self.index.files.iter().any(|it| it.file == manifest.product.plan);
+                all.push((name, manifest, is_held));
+            }
+        }
+        all
     }
 
     fn answer(&self, route: &str) -> Option<Result<Vec<u8>>> {
-        let Index { release, files, .. } = &self.index;
+        let Index { held, files, .. } = &self.index;
         let json = |text: String| Some(Ok(text.into_bytes()));
+        let releases = held.releases();
         match route.split('/').skip(2).collect::<Vec<_>>()[..] {
-            ["namespaces", _, "models", _, "tags", _] => json(record::encode(release)),
+            ["namespaces", namespace, "models", model, "tags", _] => {
+                let model = percent_encoding::percent_decode_str(model).decode_utf8_lossy();
+                let wanted: Name = format!("{namespace}/{model}").parse().ok()?;
+                json(record::encode(releases.iter().find(|(name, _)| **name == wanted)?.1))
+            }
+            ["snapshots"] => {
+                let models =
+                    releases.into_iter().map(|(name, it)| (name.clone(), it.clone())).collect();
+                json(record::encode(&Snapshot { models }))
+            }
             ["targets"] => json(r#"{"targets": []}"#.into()),
             ["plans", digest] => {
                 let digest: Digest = digest.parse().ok()?;
-                let mut only = Release { revision: None, ..release.clone() };
-                only.plans.retain(|plan| {
-                    let manifest = serde_json::from_str::<Manifest>(&plan.manifest.document);
-                    manifest.is_ok_and(|manifest| manifest.product.plan.sha256 == digest)
-                });
-                json(record::encode(Some(&only).filter(|only| !only.plans.is_empty())?))
+                let is_it = |plan: &&SignedPlan| {
+                    unchecked(plan).is_some_and(|it| it.product.plan.sha256 == digest)
+                };
+                let all = releases.iter().flat_map(|(_, release)| &release.plans);
+                let plans = Vec::from_iter(all.filter(is_it).cloned());
+                let keys = releases.first().filter(|_| !plans.is_empty())?.1.keys.clone();
+                json(record::encode(&Release { revision: None, plans, keys }))
             }
             ["namespaces", _, "files", file, "index"] => {
                 let file: Digest = file.parse().ok()?;
@@ -178,18 +232,30 @@ impl Bundle {
             _ => None,
         }
     }
+
+    /// The error for a `route` that it has no answer to.
+    fn lack(&self, route: &str) -> Problem {
+        let plans = self.plans();
+        let label = |(name, manifest, _): &(&Name, Manifest, bool)| {
+            format!("{name} for {}", manifest.target)
+        };
+        let is_asked = |manifest: &Manifest| {
+            manifest.product.files().any(|it| route.contains(&it.sha256.to_string()))
+        };
+        let wanted = plans.iter().find(|(_, manifest, _)| is_asked(manifest));
+        let wanted =
+            wanted.map_or("that plan".to_owned(), |plan| format!("the plan of {}", label(plan)));
+        let held = plans.iter().filter(|(.., is_held)| *is_held).map(label);
+        Problem::new(Code::NotFound, format!("{} was made without {wanted}", self.path.display()))
+            .hint(listing("Make it again, with that --target or with none. It has:", held))
+    }
 }
 
 #[async_trait]
 impl Transport for Bundle {
     async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
-        let bytes = self.answer(request.uri().path()).ok_or_else(|| {
-            Problem::new(
-                Code::NotFound,
-                format!("{} was made without that plan", self.path.display()),
-            )
-            .hint("Make it again, with that --target or with none.")
-        })?;
+        let route = request.uri().path();
+        let bytes = self.answer(route).ok_or_else(|| self.lack(route))?;
         Ok(http::Response::new(bytes?.into()))
     }
 }

@@ -98,4 +98,9 @@ impl Ready {
     pub fn commit(self) -> Result<()> {
         self.0.into_iter().try_for_each(Staged::commit_unsynced)
     }
+
+    /// Puts each file at the one of `paths` that stands for its destination.
+    pub fn commit_at(self, paths: &[PathBuf]) -> Result<()> {
+        self.0.into_iter().zip(paths).try_for_each(|(file, path)| file.commit_at(path))
+    }
 }

@@ -2,6 +2,7 @@
 
 mod built;
 pub mod bundle;
+mod curtain;
 mod install;
 pub mod layout;
 mod release;

@@ -9,7 +9,7 @@ use trtfarm_core::version::{ComputeCapability, Flavor};
 use trtfarm_core::{Code, Digest, Result};
 use trtfarm_host::toolchain;
 
-use super::Fetch;
+use super::{Asked, Fetch};
 use crate::Context;
 use crate::deliver::layout::{Layout, Served};
 use crate::deliver::{Origin, Plan};
@@ -34,7 +34,7 @@ impl<'a> Chooser<'a> {
     pub async fn new(context: &Context<'_>, origin: &'a Origin, args: &'a Fetch) -> Result<Self> {
         let (local, named): (Vec<_>, Vec<_>) =
             context.selectors(&args.target)?.into_iter().partition(Selector::is_local);
-        let by_digest = matches!(args.plan, Some(trtfarm_core::name::Reference::Plan(_)));
+        let by_digest = matches!(args.plan, Some(Asked::Plan(_)));
         let mut gpus = Vec::new();
         if !local.is_empty() || (named.is_empty() && !by_digest) {
             let host = context.host().await?;

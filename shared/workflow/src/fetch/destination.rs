@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use trtfarm_client::staged::Staged;
-use trtfarm_core::name::{ModelName, Reference};
+use trtfarm_core::name::ModelName;
 use trtfarm_core::{Code, Context as _, Digest, Problem, Result};
 
 use super::state::State;
@@ -51,11 +51,7 @@ impl<'a> Destination<'a> {
         renamed: Option<&ModelName>,
     ) -> Result<Self> {
         // Several models share a folder, and each has its own state there.
-        let mut models = match wanted {
-            Wanted::Named(Reference::Tagged(name, _)) => name.to_string(),
-            Wanted::Named(Reference::Plan(_)) => String::new(),
-            Wanted::Locked(models) => trtfarm_base::text::join(models.keys(), " "),
-        };
+        let mut models = wanted.models();
         if let Some(name) = renamed {
             models += &format!(" as {name}");
         }
@@ -68,7 +64,7 @@ impl<'a> Destination<'a> {
         let shared_lock = trtfarm_process::lock(&shared_lock_path(&out), waiting).await;
         let lock = trtfarm_process::lock(&base.with_extension("lock"), waiting).await;
         let journal = base.with_extension("undo");
-        if Replacement::recover(&journal) {
+        if Replacement::recover(&journal, &out) {
             context.progress.warn("an earlier fetch was killed before it was done, so the files from before it were put back");
         }
         let refusal = lock.as_ref().err().cloned();

@@ -1,11 +1,14 @@
 //! Puts a release's plans in place on this host.
 
+mod check_in;
 mod choice;
 mod destination;
 mod download;
 mod edits;
+mod flags;
 mod hooks;
 mod owner;
+mod records;
 mod resolve;
 mod settings;
 mod state;
@@ -15,20 +18,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use trtfarm_client::Client;
-use trtfarm_core::api::{CheckIn, Newest};
-use trtfarm_core::name::{DeviceName, ModelName, Name, Reference};
+use trtfarm_core::api::SnapshotQuery;
+use trtfarm_core::name::{DeviceName, ModelName};
 use trtfarm_core::selector::Selector;
-use trtfarm_core::{Digest, Problem, Result};
+use trtfarm_core::signing::Signed;
+use trtfarm_core::{Code, Digest, Problem, Result};
 
+use self::check_in::Reporter;
 use self::choice::Chooser;
 use self::destination::Destination;
 use self::download::download;
 use self::edits::EditGuard;
+use self::flags::{check_flags, default_folder, is_among_others};
 use self::resolve::{Resolved, resolve};
 use self::settings::GivenSettings;
 use self::state::State;
 pub use self::state::{Fetched, FetchedPlan};
-use self::wanted::{Wanted, wanted};
+pub use self::wanted::Asked;
+use self::wanted::Wanted;
 use crate::Context;
 use crate::deliver::bundle::Bundle;
 use crate::deliver::layout::Layout;
@@ -36,7 +43,7 @@ use crate::deliver::{Installer, Origin, Replacement};
 
 /// What to fetch, and how. Each field is the flag of `trtfarm fetch` with that name.
 pub struct Fetch {
-    pub plan: Option<Reference>,
+    pub plan: Option<Asked>,
     pub target: Vec<Selector>,
     pub out: Option<PathBuf>,
     pub layout: Layout,
@@ -65,17 +72,21 @@ pub async fn run(
     args: &Fetch,
     connect: impl Future<Output = Result<Client>>,
 ) -> Result<Done> {
-    check_flags(args)?;
     let settings = GivenSettings::read(args)?;
-    let (origin, bundled) = match &args.bundle {
+    let (origin, wanted) = match &args.bundle {
         Some(path) => {
             let bundle = Bundle::open(path)?;
-            let reference = bundle.reference();
-            (Origin::bundle(Client::new(Arc::new(bundle), None)), Some(reference))
+            let wanted = Wanted::of_bundle(context, args, &bundle)?;
+            (Origin::bundle(Client::new(Arc::new(bundle), None)), wanted)
         }
-        None => (Origin::farm(context, connect.await?), None),
+        None => {
+            let origin = Origin::farm(context, connect.await?);
+            let wanted = Wanted::of_farm(context, args, &origin.client).await?;
+            (origin, wanted)
+        }
     };
-    let wanted = wanted(context, args, bundled)?;
+    check_flags(args, &wanted)?;
+    let reporter = Reporter { origin: &origin, args };
     let chooser = Chooser::new(context, &origin, args).await?;
     let out = args.out.clone().unwrap_or_else(|| default_folder(context, args, &wanted));
     let destination = Destination::take(context, &out, &wanted, args.name.as_ref()).await?;
@@ -97,7 +108,7 @@ pub async fn run(
 
     let old = destination.state();
     let (mut state, downloaded) = match old {
-        Some(old) if old.asked == asked && is_current(&origin, args, &wanted, &old).await? => {
+        Some(old) if old.asked == asked && is_current(&reporter, &wanted, &old).await? => {
             (old, None)
         }
         _ => {
@@ -105,17 +116,28 @@ pub async fn run(
                 resolve(context, args, &origin, &chooser, &wanted, &settings, &out).await?;
             let fetched = resolved.fetched.clone();
             let mut state = State::new(asked, origin.name(), wanted.identity(), fetched);
-            if let Some(old) = old.as_ref().filter(|_| !origin.is_local() && !args.force) {
+            let is_chosen = matches!(wanted, Wanted::Revision(..));
+            if let Some(old) =
+                old.as_ref().filter(|_| !origin.is_local() && !args.force && !is_chosen)
+            {
                 old.allow_successor(&state)?;
             }
-            let downloaded =
-                install(context, args, &origin, &destination, old, &mut state, &resolved).await?;
-            if let Err(problem) = check_in(&origin, args, &wanted, &state.fetched).await {
+            let kept = old.as_ref().map(|old| old.fetched.clone());
+            let installed =
+                install(context, args, &origin, &destination, old, &mut state, &resolved).await;
+            let told = match &installed {
+                Ok(_) => reporter.has(&state.fetched).await.map(drop),
+                Err(Problem { code: Code::CheckFailed, .. }) => {
+                    reporter.has_rejected(&state.fetched, kept.as_ref()).await
+                }
+                Err(_) => Ok(()),
+            };
+            if let Err(problem) = told {
                 context
                     .progress
                     .warn(&format!("the farm was not told of this fetch: {}", problem.message));
             }
-            (state, downloaded)
+            (state, installed?)
         }
     };
     if state.owes_hook
@@ -130,91 +152,24 @@ pub async fn run(
     Ok(Done { fetched: state.fetched, downloaded })
 }
 
-/// Whether the files of the last fetch are untouched, and the tag has not moved since.
-async fn is_current(origin: &Origin, args: &Fetch, wanted: &Wanted, old: &State) -> Result<bool> {
-    if args.force || args.bundle.is_some() || !old.is_intact() {
+/// Whether the files of the last fetch are untouched, and no tag has moved since.
+async fn is_current(reporter: &Reporter<'_>, wanted: &Wanted, old: &State) -> Result<bool> {
+    if reporter.args.force || reporter.args.bundle.is_some() || !old.is_intact() {
         return Ok(false);
     }
-    // Plans that are named by digest have no tag to move.
-    Ok(check_in(origin, args, wanted, &old.fetched).await?.is_none_or(|newest| old.is_at(&newest)))
-}
-
-fn check_flags(args: &Fetch) -> Result<()> {
-    if args.target.len() > 1 && args.layout != Layout::Triton {
-        return Err(
-            Problem::input("only --layout triton takes several targets").hint("Give one --target.")
-        );
-    }
-    if args.limit_rate == Some(0) {
-        return Err(Problem::input("--limit-rate 0 would download nothing")
-            .hint("Leave it out for no limit."));
-    }
-    if args.name.is_some() && args.locked && args.plan.is_none() {
-        return Err(Problem::input("--name names one model, and --locked alone fetches them all")
-            .hint("Say which model to fetch, or leave out --name."));
-    }
-    if args.name.is_some() && !args.layout.is_folder() && !is_among_others(args) {
-        return Err(Problem::input("--out already names the plan's file")
-            .hint("Leave out --name, which is for the layouts that are folders."));
-    }
-    let Some(out) = &args.out else { return Ok(()) };
-    if args.layout.is_folder() && out.is_file() {
-        return Err(Problem::input(format!(
-            "{} is a file, and that layout is a folder",
-            out.display()
-        ))
-        .hint("Name a folder with --out."));
-    }
-    if !args.layout.is_folder() && !is_among_others(args) && looks_like_folder(out) {
-        return Err(Problem::input(format!(
-            "{} is a folder, and --out names the plan's file",
-            out.display()
-        ))
-        .hint(format!("Write it like --out {}.", out.join("model.plan").display())));
-    }
-    Ok(())
-}
-
-fn looks_like_folder(path: &Path) -> bool {
-    path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator)
-}
-
-/// Whether the files get their names from their models, in the folder that `--out` names.
-fn is_among_others(args: &Fetch) -> bool {
-    let is_folder = |out: &PathBuf| {
-        looks_like_folder(out) || (args.plan.is_none() && out.extension().is_none())
-    };
-    args.out.as_ref().is_none_or(|out| args.locked && is_folder(out))
-}
-
-fn default_folder(context: &Context<'_>, args: &Fetch, wanted: &Wanted) -> PathBuf {
-    let own = match wanted {
-        Wanted::Named(Reference::Tagged(name, tag)) => {
-            format!("{}/{}/{tag}", name.namespace, name.model)
+    let holdings = old.fetched.holdings();
+    if let Wanted::Whole(names, tag) = wanted {
+        // A model may have joined the release, or left it.
+        let query = SnapshotQuery { names: names.clone(), tag: tag.clone() };
+        let models = reporter.origin.client.snapshot(&query).await?.models;
+        let offered = models.values().map(|release| release.revision.as_ref().map(Signed::digest));
+        if !offered.eq(holdings.iter().map(|holding| holding.digest)) {
+            return Ok(false);
         }
-        _ => Digest::of(wanted.identity()).short(),
-    };
-    let variant = Digest::of_json("variant", &(&context.url, &args.target, args.layout));
-    context.home.join("plans").join(own).join(variant.short())
-}
-
-/// Tells the farm what this device has, and returns the tag's newest revision.
-async fn check_in(
-    origin: &Origin,
-    args: &Fetch,
-    wanted: &Wanted,
-    fetched: &Fetched,
-) -> Result<Option<Newest>> {
-    let (Wanted::Named(Reference::Tagged(name, tag)), Some(revision), None) =
-        (wanted, fetched.revision, &args.bundle)
-    else {
-        return Ok(None);
-    };
-    let own = || Name::from_stem(&trtfarm_host::name()).model.as_str().parse();
-    let targets = fetched.plans.iter().map(|plan| plan.target.id().clone()).collect();
-    let device = args.device.clone().map_or_else(own, Ok)?;
-    let check_in = CheckIn { device, revision, targets };
-    origin.client.check_in(name, tag, &check_in, fetched.revision_digest).await.map(Some)
+    }
+    let newest = reporter.has(&old.fetched).await?;
+    let is_newest = holdings.iter().zip(&newest).all(|(holding, newest)| holding.is_at(newest));
+    Ok(is_newest || matches!(wanted, Wanted::Revision(..)))
 }
 
 /// Puts the files in place and saves `state`. Returns the bytes downloaded, or `None` if every file
@@ -235,7 +190,7 @@ async fn install(
     let cleared = guard.check(&resolved.configs, &lacking).await?;
     owner::warn_of_takeover(context.progress, args, &states, resolved, &lacking);
     let obsolete = match &old {
-        Some(old) if args.layout == Layout::Triton => old.files_beyond(items),
+        Some(old) if args.layout == Layout::Triton || resolved.is_whole => old.files_beyond(items),
         _ => Vec::new(),
     };
     if lacking.is_empty() && obsolete.is_empty() {
@@ -255,7 +210,8 @@ async fn install(
     let out = Path::new(&resolved.fetched.path);
     let (ready, downloaded) = download(context, args, origin, out, &lacking, &seeds).await?;
     cleared.confirm()?;
-    replacement.apply(ready, &obsolete, destination.journal())?;
+    let whole = resolved.is_whole.then_some(out);
+    replacement.apply(ready, &obsolete, (whole, context.progress), destination.journal())?;
     check(args, &state.fetched, "The files are as they were before this fetch.").await?;
     // The hook is owed before the new files are final, so that no kill can lose it.
     state.owes_hook = args.on_change.is_some();

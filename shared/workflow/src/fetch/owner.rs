@@ -6,7 +6,7 @@ use trtfarm_core::name::Reference;
 
 use super::resolve::Resolved;
 use super::state::{FetchedPlan, State};
-use super::{Fetch, edits, is_among_others};
+use super::{Fetch, edits};
 use crate::Progress;
 use crate::deliver::Item;
 use crate::deliver::layout::Seal;
@@ -26,7 +26,7 @@ pub fn warn_of_takeover(
     resolved: &Resolved,
     lacking: &[&Item],
 ) {
-    if lacking.is_empty() || !(args.layout.is_folder() || is_among_others(args)) {
+    if lacking.is_empty() || !resolved.shares_folder {
         return;
     }
     let is_digest = |owner: &str| matches!(owner.parse(), Ok(Reference::Plan(_)));

@@ -2,59 +2,30 @@
 
 use std::path::Path;
 
-use futures::future::join_all;
-use trtfarm_core::name::{Name, Reference};
+use trtfarm_core::name::Reference;
 use trtfarm_core::target::Target;
-use trtfarm_core::{Code, Digest, Problem, Result};
+use trtfarm_core::{Code, Result};
 
 use super::Fetch;
 use super::choice::Chooser;
 use super::is_among_others;
 use super::owner::owner_of;
+use super::records::releases;
 use super::settings::GivenSettings;
 use super::state::{Fetched, FetchedPlan};
 use super::wanted::Wanted;
 use crate::Context;
 use crate::deliver::layout::{Config, Model, Served};
-use crate::deliver::{Item, Origin, Plan, Verified};
+use crate::deliver::{Item, Origin};
 
 pub struct Resolved {
     pub fetched: Fetched,
     pub items: Vec<Item>,
     pub configs: Vec<Config>,
-}
-
-/// The plans that the lock file pins for one model. A bundle may hold only some.
-async fn locked(
-    context: &Context<'_>,
-    origin: &Origin,
-    name: &Name,
-    pins: &[(Digest, String)],
-) -> Result<Verified> {
-    let one = async |(sha256, target): &(Digest, String)| {
-        let mut plans = origin.release(context, &Reference::Plan(*sha256)).await?.plans;
-        plans.retain(|Plan { manifest, .. }| {
-            manifest.target.id().as_str() == target && manifest.namespace == name.namespace
-        });
-        Ok(plans)
-    };
-    let mut plans = Vec::new();
-    let mut missing = None;
-    for answer in join_all(pins.iter().map(one)).await {
-        match answer {
-            Ok(found) => plans.extend(found),
-            Err(problem @ Problem { code: Code::NotFound, .. }) => missing = Some(problem),
-            Err(problem) => return Err(problem),
-        }
-    }
-    if plans.is_empty() {
-        let message =
-            format!("{} has none of the plans that the lock file pins for {name}", origin.name());
-        return Err(missing
-            .unwrap_or_else(|| Problem::new(Code::NotFound, message))
-            .hint("Run `trtfarm build` against it."));
-    }
-    Ok(Verified { revision: None, revision_digest: None, plans })
+    /// Whether the files are named after their models, in a folder that other models may share.
+    pub shares_folder: bool,
+    /// Whether they are several models' that change as one.
+    pub is_whole: bool,
 }
 
 /// Chooses the plans, and works out every file.
@@ -67,25 +38,8 @@ pub async fn resolve(
     settings: &GivenSettings,
     out: &Path,
 ) -> Result<Resolved> {
-    let mut releases = Vec::new();
-    match wanted {
-        Wanted::Named(reference) => {
-            let name = match reference {
-                Reference::Tagged(name, _) => name.clone(),
-                Reference::Plan(_) => Name::from_stem("model"),
-            };
-            releases.push((name, reference.to_string(), origin.release(context, reference).await?));
-        }
-        Wanted::Locked(models) => {
-            for (name, pins) in models {
-                releases.push((
-                    name.clone(),
-                    name.to_string(),
-                    locked(context, origin, name, pins).await?,
-                ));
-            }
-        }
-    }
+    let releases = releases(context, origin, wanted).await?;
+    let is_among_others = is_among_others(args, wanted);
     let mut plans = Vec::new();
     let mut items = Vec::new();
     let mut configs = Vec::new();
@@ -94,6 +48,11 @@ pub async fn resolve(
     for (name, what, release) in &releases {
         let by_digest = matches!(wanted, Wanted::Named(Reference::Plan(_)));
         let served = match chooser.choose(&release.plans, what, by_digest).await {
+            Err(miss) if miss.code == Code::NotFound && wanted.is_whole() => {
+                let own = "Nothing was replaced, since a release is fetched whole. A narrower pattern leaves that model out.";
+                let hint = format!("{own} {}", miss.hint.as_deref().unwrap_or_default());
+                return Err(miss.hint(hint));
+            }
             // A project's models need not all be for every device.
             Err(miss) if miss.code == Code::NotFound => {
                 misses.push(miss);
@@ -103,7 +62,7 @@ pub async fn resolve(
         };
         let name = args.name.as_ref().unwrap_or(&name.model);
         names.push(name);
-        let path = match is_among_others(args) {
+        let path = match is_among_others {
             true => args.layout.within(out, name.as_str(), served[0].manifest),
             false => out.to_owned(),
         };
@@ -121,6 +80,8 @@ pub async fn resolve(
                 plan: manifest.product.plan,
                 target,
                 file,
+                revision: release.revision,
+                revision_digest: release.revision_digest,
             });
         }
         items.extend(laid.items);
@@ -132,10 +93,19 @@ pub async fn resolve(
     misses.iter().for_each(|miss| context.progress.warn(&miss.message));
     settings.warn_if_unused(context.progress, args, &names);
     plans.dedup_by(|a, b| a.file == b.file);
-    let is_one_file = !args.layout.is_folder() && (args.plan.is_some() || !args.locked);
+    let is_one_file =
+        !args.layout.is_folder() && !wanted.is_whole() && (args.plan.is_some() || !args.locked);
     let path = if is_one_file { plans[0].file.clone() } else { out.display().to_string() };
-    let (_, _, Verified { revision, revision_digest, .. }) = releases[0];
-    Ok(Resolved { fetched: Fetched { path, revision, revision_digest, plans }, items, configs })
+    let only = Some(&releases[0].2).filter(|_| !wanted.is_whole());
+    let revision = only.and_then(|release| release.revision);
+    let revision_digest = only.and_then(|release| release.revision_digest);
+    Ok(Resolved {
+        fetched: Fetched { path, revision, revision_digest, plans },
+        items,
+        configs,
+        shares_folder: args.layout.is_folder() || is_among_others,
+        is_whole: wanted.is_whole(),
+    })
 }
 
 fn warn_of_system(context: &Context<'_>, target: &Target) {

@@ -8,7 +8,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use trtfarm_core::api::Newest;
 use trtfarm_core::file::Blob;
-use trtfarm_core::target::Target;
+use trtfarm_core::name::Tagged;
+use trtfarm_core::target::{Target, TargetId};
 use trtfarm_core::{Code, Digest, Problem, Result};
 
 use crate::deliver::{BUNDLES, Item};
@@ -16,6 +17,7 @@ use crate::deliver::{BUNDLES, Item};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Fetched {
     pub path: String,
+    /// It is set only if the plans are all of one model's tag.
     pub revision: Option<u64>,
     /// The digest of that revision's record. The first release did not save it.
     #[serde(default)]
@@ -31,6 +33,42 @@ pub struct FetchedPlan {
     pub plan: Blob,
     pub target: Target,
     pub file: String,
+    /// Those of its own tag. The first release saved them only for the whole fetch.
+    #[serde(default)]
+    pub revision: Option<u64>,
+    #[serde(default)]
+    pub revision_digest: Option<Digest>,
+}
+
+/// What a host has of one tag.
+#[derive(Clone)]
+pub struct Holding {
+    pub tagged: Tagged,
+    pub revision: u64,
+    pub digest: Option<Digest>,
+    pub targets: Vec<TargetId>,
+}
+
+impl Holding {
+    pub fn is_at(&self, newest: &Newest) -> bool {
+        self.revision == newest.revision
+            && newest.digest.is_none_or(|digest| self.digest == Some(digest))
+    }
+}
+
+impl Fetched {
+    /// Plans that were named by digest, or by a lock file, are of no tag.
+    pub fn holdings(&self) -> Vec<Holding> {
+        let holding = |plans: &[FetchedPlan]| {
+            Some(Holding {
+                tagged: plans[0].name.parse().ok()?,
+                revision: plans[0].revision.or(self.revision)?,
+                digest: plans[0].revision_digest.or(self.revision_digest),
+                targets: plans.iter().map(|plan| plan.target.id().clone()).collect(),
+            })
+        };
+        self.plans.chunk_by(|one, other| one.name == other.name).filter_map(holding).collect()
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,6 +76,7 @@ pub struct State {
     /// The digest of all that decides the files, but for the release itself.
     pub asked: Digest,
     origin: String,
+    /// The first release's programs need it, should they read this.
     wanted: String,
     pub fetched: Fetched,
     /// Whether `--on-change` has yet to succeed for these files.
@@ -103,33 +142,28 @@ impl State {
         self.files.iter().filter(is_left).map(|(path, _)| path.clone()).collect()
     }
 
-    /// Whether its revision is the tag's newest.
-    pub fn is_at(&self, newest: &Newest) -> bool {
-        self.fetched.revision == Some(newest.revision)
-            && newest.digest.is_none_or(|digest| self.fetched.revision_digest == Some(digest))
-    }
-
     /// A rollback is a new revision, so an old one can only be a replay or a restored store. So can
     /// another revision under the same number.
     pub fn allow_successor(&self, new: &Self) -> Result<()> {
         // A bundle does not say which farm it is from.
         let may_share_a_farm =
             self.origin == new.origin || self.origin == BUNDLES || new.origin == BUNDLES;
-        let Some((had, offered)) = self.fetched.revision.zip(new.fetched.revision) else {
-            return Ok(());
-        };
-        if !may_share_a_farm || self.wanted != new.wanted || offered > had {
-            return Ok(());
+        let own = self.fetched.holdings();
+        for offered in new.fetched.holdings().iter().filter(|_| may_share_a_farm) {
+            let Some(had) = own.iter().find(|had| had.tagged == offered.tagged) else { continue };
+            let is_another =
+                had.digest.zip(offered.digest).is_some_and(|(had, offered)| had != offered);
+            if offered.revision < had.revision {
+                return Err(new.replayed(offered, &had.revision.to_string()));
+            } else if offered.revision == had.revision && is_another {
+                return Err(new.replayed(offered, &format!("another revision {}", had.revision)));
+            }
         }
-        let digests = self.fetched.revision_digest.zip(new.fetched.revision_digest);
-        let own = if offered < had {
-            had.to_string()
-        } else if digests.is_some_and(|(had, offered)| had != offered) {
-            format!("another revision {had}")
-        } else {
-            return Ok(());
-        };
-        let (source, hint) = if new.origin == BUNDLES {
+        Ok(())
+    }
+
+    fn replayed(&self, Holding { tagged, revision, .. }: &Holding, had: &str) -> Problem {
+        let (source, hint) = if self.origin == BUNDLES {
             ("the bundle holds", "To install it all the same, add --force.")
         } else {
             (
@@ -138,7 +172,7 @@ impl State {
             )
         };
         let message =
-            format!("{source} revision {offered} of {}, and this host has had {own}", new.wanted);
-        Err(Problem::new(Code::Corrupt, message).hint(hint))
+            format!("{source} revision {revision} of {tagged}, and this host has had {had}");
+        Problem::new(Code::Corrupt, message).hint(hint)
     }
 }

@@ -36,6 +36,9 @@ struct Written {
     /// The namespace of every model whose name has none.
     #[schemars(with = "Option<String>")]
     namespace: Option<Namespace>,
+    /// Whether the tags of all the models move at once, or not at all.
+    #[serde(default)]
+    together: bool,
     /// Names for selectors.
     #[serde(default)]
     targets: BTreeMap<String, Alias>,
@@ -130,6 +133,15 @@ impl Project {
 
     pub fn namespace(&self) -> Option<Namespace> {
         self.written.namespace.clone()
+    }
+
+    pub fn moves_together(&self) -> bool {
+        self.written.together
+    }
+
+    /// The full name of every model.
+    pub fn names(&self) -> Result<Vec<Name>> {
+        self.written.models.keys().map(|key| self.name_of(key)).collect()
     }
 
     /// `selectors`, with each name from the project file replaced by what it stands for.

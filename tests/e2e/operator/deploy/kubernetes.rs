@@ -15,8 +15,7 @@ fn tritons_pod_fetches_the_plans_for_its_own_gpu_into_tritons_repository() {
     let node = farm.admit(trtexec.host(L4), "fetch --names speech/* --tags prod");
     let node = node.with("TRTFARM_KEY", key.trim());
     let example = std::fs::read_to_string(repository().join("deploy/kubernetes/triton.yaml"));
-    let example = example.unwrap().replace("speech/*:prod", "speech/encoder:prod");
-    let pod = &documents(&node, &example)[0]["spec"]["template"]["spec"];
+    let pod = &documents(&node, &example.unwrap())[0]["spec"]["template"]["spec"];
     let fetch = &pod["initContainers"][1];
     let triton = &pod["containers"][0];
     assert_eq!((&fetch["image"], &fetch["resources"]), (&triton["image"], &triton["resources"]));

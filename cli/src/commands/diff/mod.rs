@@ -1,0 +1,133 @@
+//! `trtfarm diff`.
+
+mod changes;
+
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+use trtfarm_client::Client;
+use trtfarm_core::api::Revision;
+use trtfarm_core::name::{Name, Tag};
+use trtfarm_core::{Code, Problem, Result};
+
+use self::changes::{compare, row};
+use crate::args::release::Diff;
+use crate::context::Context;
+use crate::subject::{AtRevision, Several, Subject, only_tag};
+use crate::ui::report::{UNCOUNTED_LOSS, or_dash};
+use crate::ui::table;
+
+/// Two revisions of one model. Among several models, one of the two may not exist.
+struct Pair {
+    name: Name,
+    old: Option<Revision>,
+    new: Option<Revision>,
+}
+
+pub async fn run(context: &Context<'_>, args: &Diff) -> Result<()> {
+    let client = context.connect().await?;
+    match Subject::read(context, &client, &args.old, args.all).await? {
+        Subject::One(old) => {
+            let pair = of_one(context, &client, &old, args.new.as_deref()).await?;
+            context.ui.result(&pair.json(), || pair.text());
+        }
+        Subject::Several(several) => {
+            let pairs = match &args.new {
+                Some(new) => between_tags(&client, &several, &only_tag(new)?).await?,
+                None => of_last_move(&client, &several).await?,
+            };
+            let models = Vec::from_iter(pairs.iter().map(Pair::json));
+            let text = || trtfarm_base::text::join(pairs.iter().map(Pair::text), "\n");
+            context.ui.result(&json!({"models": models}), text);
+        }
+    }
+    Ok(())
+}
+
+async fn of_one(
+    context: &Context<'_>,
+    client: &Client,
+    old: &AtRevision,
+    new: Option<&str>,
+) -> Result<Pair> {
+    let read = async |AtRevision { tagged, revision }: &AtRevision, count| {
+        Result::Ok(client.history(&tagged.name, &tagged.tag, *revision, count).await?.revisions)
+    };
+    let both = match new {
+        Some(new) => {
+            [read(&old.sibling(context, client, new).await?, 1).await?, read(old, 1).await?]
+                .concat()
+        }
+        None => read(old, 2).await?,
+    };
+    let Ok([new, older]) = <[Revision; 2]>::try_from(both) else {
+        let message = format!("{} has no earlier revision", old.tagged);
+        return Err(Problem::new(Code::NotFound, message).hint("Name two releases."));
+    };
+    Ok(Pair { name: new.name.clone(), old: Some(older), new: Some(new) })
+}
+
+/// A tag's last `count` revisions, newest first. There are none if the model does not have it.
+async fn latest(client: &Client, name: &Name, tag: &Tag, count: u64) -> Result<Vec<Revision>> {
+    match client.history(name, tag, None, count).await {
+        Err(Problem { code: Code::NotFound, .. }) => Ok(Vec::new()),
+        history => Ok(history?.revisions),
+    }
+}
+
+async fn between_tags(client: &Client, several: &Several, new: &Tag) -> Result<Vec<Pair>> {
+    let other = Several { names: several.names.clone(), tag: new.clone() };
+    let (mut names, more) =
+        tokio::try_join!(several.listed(client, false), other.listed(client, false))?;
+    names.extend(more);
+    names.sort();
+    names.dedup();
+    let pair = async |name: Name| {
+        let (mut old, mut new) = tokio::try_join!(
+            latest(client, &name, &several.tag, 1),
+            latest(client, &name, new, 1)
+        )?;
+        Ok(Pair { name, old: old.pop(), new: new.pop() })
+    };
+    try_join_all(names.into_iter().map(pair)).await
+}
+
+/// What the last move of any of the tags did. A model that it left alone is compared with itself.
+async fn of_last_move(client: &Client, several: &Several) -> Result<Vec<Pair>> {
+    let names = several.listed(client, false).await?;
+    let histories =
+        try_join_all(names.iter().map(|name| latest(client, name, &several.tag, 2))).await?;
+    let action = |history: &[Revision]| history.first()?.provenance.action.clone();
+    let last = histories.iter().filter_map(|history| action(history)).max();
+    let pair = |(name, history): (Name, Vec<Revision>)| {
+        let old = if action(&history) == last { history.get(1) } else { history.first() };
+        Pair { name, old: old.cloned(), new: history.first().cloned() }
+    };
+    Ok(names.into_iter().zip(histories).map(pair).collect())
+}
+
+fn label(revision: &Revision) -> String {
+    format!("{}:{}@{}", revision.name, revision.tag, revision.revision)
+}
+
+impl Pair {
+    fn changes(&self) -> Vec<changes::Change<'_>> {
+        let [old, new] =
+            [&self.old, &self.new].map(|it| it.as_ref().map_or(&[][..], |it| &it.plans));
+        compare(old, new)
+    }
+
+    fn json(&self) -> Value {
+        let [old, new] = [&self.old, &self.new].map(|it| it.as_ref().map(label));
+        json!({"name": self.name, "old": old, "new": new, "targets": self.changes()})
+    }
+
+    fn text(&self) -> String {
+        let headings = ["TARGET", "CHANGE", "SIZE", "MEMORY", "LATENCY", "ERROR", "VERIFICATION"];
+        let rows = table(headings, self.changes().iter().map(row));
+        let hides_loss = |it: &&Revision| it.plans.iter().any(|it| it.quantisation_loss_uncounted);
+        let note = |it: &Revision| format!("{}: {UNCOUNTED_LOSS}\n", label(it));
+        let notes: String = self.old.iter().chain(&self.new).filter(hides_loss).map(note).collect();
+        let [old, new] = [&self.old, &self.new].map(|it| or_dash(it.as_ref().map(label)));
+        format!("{old} -> {new}\n{rows}{notes}")
+    }
+}
