@@ -1,9 +1,9 @@
 """`trtfarm build`."""
 
 from pathlib import Path
-from typing import Any, List, Mapping, Optional, Sequence, Union
+from typing import Any, List, Optional, Sequence
 
-from ._command import Error, Json, StrPath, run
+from ._command import Dims, Error, Json, Shapes, StrPath, Targets, run
 
 
 class Build:
@@ -32,10 +32,10 @@ class BuildError(Error):
 
 def build(
     model: Optional[StrPath] = None,
-    target: Union[str, Sequence[str], None] = None,
+    target: Targets = None,
     *,
-    shapes: Optional[Mapping[str, Union[str, Sequence[Union[int, str]]]]] = None,
-    dims: Optional[Mapping[str, Union[int, str]]] = None,
+    shapes: Optional[Shapes] = None,
+    dims: Optional[Dims] = None,
     precision: Optional[str] = None,
     name: Optional[str] = None,
     tag: Optional[str] = None,
@@ -50,7 +50,11 @@ def build(
     """
     options.update(target=target, precision=precision, name=name, tag=tag, out=out)
     options = {"shape": shapes, "dim": dims, "url": url, "token": token, **options}
-    code, answer = run("build", model, options)
+    return builds_of(*run("build", [model], options))
+
+
+def builds_of(code: int, answer: Json) -> List[Build]:
+    """The builds of a command that ended with `code`, unless it failed."""
     builds = [Build(each) for each in answer["builds"]]
     if code != 0:
         error = _first_failure(answer)

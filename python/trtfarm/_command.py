@@ -10,6 +10,9 @@ from typing import Any, Dict, List, Mapping, Optional, Sequence, Tuple, Union
 
 StrPath = Union[str, "os.PathLike[str]"]
 Json = Dict[str, Any]
+Targets = Union[str, Sequence[str], None]
+Shapes = Mapping[str, Union[str, Sequence[Union[int, str]]]]
+Dims = Mapping[str, Union[int, str]]
 
 
 class Error(Exception):
@@ -57,14 +60,16 @@ def flags(options: Mapping[str, Any]) -> List[str]:
     return words
 
 
-def run(command: str, subject: Optional[StrPath], options: Mapping[str, Any]) -> Tuple[int, Json]:
-    """Progress goes to this process's stderr."""
+def run(
+    command: str, subjects: Sequence[Optional[StrPath]], options: Mapping[str, Any]
+) -> Tuple[int, Json]:
+    """`command` may be several words. Progress goes to this process's stderr."""
     options, environment = dict(options), dict(os.environ)
     # A command line can be read by every user of the host.
     if options.get("token") is not None:
         environment["TRTFARM_TOKEN"] = options.pop("token")
-    last: Sequence[str] = [] if subject is None else ["--", text(subject)]
-    words = [program(), command, "--json", *flags(options), *last]
+    last = [text(subject) for subject in subjects if subject is not None]
+    words = [program(), *command.split(), "--json", *flags(options), "--", *last]
     done = subprocess.run(words, stdout=subprocess.PIPE, env=environment)
     try:
         answer: Json = json.loads(done.stdout.decode())
@@ -72,6 +77,7 @@ def run(command: str, subject: Optional[StrPath], options: Mapping[str, Any]) ->
         message = f"trtfarm {command} exited with {done.returncode} and no answer"
         raise Error("environment", message) from None
     error = answer.get("error")
-    if error:
+    # What `convert` calls its error is a figure.
+    if isinstance(error, dict):
         raise Error(error["code"], error["message"], error["hint"])
     return done.returncode, answer

@@ -1,16 +1,16 @@
 """`trtfarm fetch`."""
 
 from pathlib import Path
-from typing import Any, Optional, Sequence, Union
+from typing import Any, Optional
 
-from ._command import StrPath, run
+from ._command import StrPath, Targets, run
 
 
 def fetch(
     plan: Optional[str] = None,
     out: Optional[StrPath] = None,
     *,
-    target: Union[str, Sequence[str], None] = None,
+    target: Targets = None,
     layout: Optional[str] = None,
     locked: bool = False,
     url: Optional[str] = None,
@@ -23,4 +23,4 @@ def fetch(
     such as `limit_rate="2MiB"`.
     """
     options.update(out=out, target=target, layout=layout, locked=locked, url=url, token=token)
-    return Path(run("fetch", plan, options)[1]["path"])
+    return Path(run("fetch", [plan], options)[1]["path"])
