@@ -158,3 +158,27 @@ fn a_plan_from_the_released_conversion_is_no_hit_and_can_still_be_fetched() {
     assert_eq!(released(farm.submitter()).build(line, 0)["plan"], safe["plan"]);
     assert_fetches(&released(farm.admit(User::new(), "fetch")), "m:old", &old);
 }
+
+#[test]
+fn released_programs_follow_a_tag_that_moves_with_others_and_is_deleted() {
+    let farm = Farm::start();
+    let _agent = farm.agent("1.7");
+    let user = farm.submitter();
+    let device = released(farm.admit(User::new(), "fetch"));
+    let other = "[models.other]\npath = \"fixed.onnx\"";
+    user.write("trtfarm.toml", format!("together = true\n{}{other}", project(2, "1GiB")));
+    let built = user.json("build -m First --label by=ci", 0)["builds"][0].clone();
+    user.run("tag set --all prod latest", 0);
+    assert_fetches(&device, "m:prod", &built);
+
+    user.run("tag delete --all prod", 0);
+    device.refusal("fetch m:prod --target rtx-sm86 --out fetched.plan", 3, "not_found");
+    user.run("tag restore --all prod", 0);
+    assert_fetches(&device, "m:prod", &built);
+    assert_eq!(revision(&released(farm.submitter()), "m:prod"), 3);
+
+    user.run(&format!("bundle --all prod --out {}", device.path("all.bundle").display()), 0);
+    device.refusal("fetch --bundle all.bundle --target rtx-sm86 --out m.plan", 1, "newer_format");
+    user.run(&format!("bundle m:prod --out {}", device.path("one.bundle").display()), 0);
+    device.run("fetch --bundle one.bundle --target rtx-sm86 --out m.plan", 0);
+}

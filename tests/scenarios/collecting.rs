@@ -228,14 +228,14 @@ async fn a_killed_collector_holds_up_a_build_for_a_minute_whatever_the_clock_say
 #[tokio::test(start_paused = true)]
 async fn a_collection_in_a_slow_store_takes_as_long_as_it_needs() {
     let farm = Farm::start().await;
-    for version in 0..40 {
+    for version in 0..500 {
         farm.release(farm.ask("m", model(&format!("v{version}")), &[T4]).await).await;
     }
     wait_25_hours().await;
     farm.bucket.slow_down(Duration::from_secs(5));
     let started = tokio::time::Instant::now();
-    assert_eq!(collect(&farm).await.plans, 39);
-    assert!(started.elapsed().as_secs() > 60);
+    assert_eq!(collect(&farm).await.plans, 499);
+    assert!(started.elapsed() > Duration::from_secs(15 * 60));
     assert_eq!(farm.bucket.paths_with("beats/"), NOTHING);
 }
 

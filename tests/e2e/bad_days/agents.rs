@@ -12,11 +12,16 @@ fn an_agents_cache_gives_way_to_its_builds() {
     let disk = Disk::at(host.path("home"), 100);
     let _agent = farm.agent_on(disk.host(host), "");
     let user = farm.submitter();
-    for _ in 0..9 {
-        // An unknown field of 12 MiB, which ONNX's readers pass over. Equal bytes would be cached
+    // The first seven would all but fill the disk, and the last needs the room that they take.
+    for mib in [12, 12, 12, 12, 12, 12, 12, 30] {
+        // An unknown field of that size, which ONNX's readers pass over. Equal bytes would be cached
         // as one chunk.
-        let mut padding = vec![0xfa, 0x7f, 0x80, 0x80, 0x80, 0x06];
-        File::open("/dev/urandom").unwrap().take(12 << 20).read_to_end(&mut padding).unwrap();
+        let mut padding = vec![0xfa, 0x7f, 0x80, 0x80, 0x80, mib / 2];
+        File::open("/dev/urandom")
+            .unwrap()
+            .take(u64::from(mib) << 20)
+            .read_to_end(&mut padding)
+            .unwrap();
         user.write("padded.onnx", [user.read("fixed.onnx"), padding].concat());
         let build = user.build("padded.onnx -t rtx-sm86 --timeout 120", 0);
         assert_eq!(list(&build["attempts"]).len(), 1, "{build}");

@@ -28,7 +28,7 @@ fn the_script_repeats_a_job_under_its_own_key() {
     }
     assert_eq!(user.jobs().len(), 4, "they ran on this host");
     let same = "import numpy as np
-print(json.dumps(np.array_equal(*(np.load(it)['x'] for it in ['re 3/inputs.npz', 'precision/vectors.npz']))))";
+print(json.dumps(np.array_equal(*(np.load(it)['x'].astype('f4') for it in ['re 3/inputs.npz', 'precision/vectors.npz']))))";
     assert_eq!(user.python("python", same), true);
 
     let job = user.jobs()[0]["job"].clone();

@@ -97,3 +97,16 @@ fn a_full_queue_refuses_new_work_and_starves_no_other_team() {
         [&urgent["job"], &modest["job"], &flood[0]["job"]]
     );
 }
+
+#[test]
+fn the_models_of_one_project_count_against_the_queue_together() {
+    let farm = Farm::start();
+    let _agent = Played::join(&farm, &played::t4());
+    let user = farm.admit(User::new(), "submit --max-queued 3");
+    let model =
+        |batch| format!("[models.m{batch}]\npath = \"conv.onnx\"\ndims = {{ batch = {batch} }}\n");
+    let models: String = (1..=40).map(model).collect();
+    user.write("trtfarm.toml", format!("[targets]\nserver = \"t4\"\n{models}"));
+    user.refusal("build --no-wait", 4, "queue_full");
+    assert_eq!(user.jobs().len(), 0);
+}
