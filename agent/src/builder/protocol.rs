@@ -4,7 +4,7 @@
 //! `python/protocol.golden.json`. Paths are relative to the job's folder, and sizes are in bytes.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use trtfarm_convert::protocol as converter;
@@ -168,12 +168,23 @@ pub struct TensorFile {
     pub path: String,
 }
 
+const READING: &str = "could not read a plan's tensor";
+
 impl TensorFile {
     /// `folder` is the job's. The file must be in row-major order.
     pub fn read(&self, folder: &Path) -> Result<Array> {
-        let path = folder.join(self.path.parse::<RelativePath>()?.as_str());
-        let bytes = std::fs::read(path).context("could not read a plan's tensor")?;
+        let bytes = std::fs::read(self.place(folder)?).context(READING)?;
         Array::new(&self.name, Dtype::parse(&self.dtype)?, self.shape.clone(), bytes)
+    }
+
+    /// Reads it in pieces, since an output at the largest shapes may not fit beside the agent.
+    pub fn has_nan(&self, folder: &Path) -> Result<bool> {
+        let file = std::fs::File::open(self.place(folder)?).context(READING)?;
+        trtfarm_tensors::has_nan(&self.name, Dtype::parse(&self.dtype)?, &self.shape, file)
+    }
+
+    fn place(&self, folder: &Path) -> Result<PathBuf> {
+        Ok(folder.join(self.path.parse::<RelativePath>()?.as_str()))
     }
 }
 

@@ -143,7 +143,7 @@ fn judge(
         // Made-up inputs prove nothing where the submitter found that they give no numbers.
         if index.is_none_or(|index| number < index.cases.len() || index.variant.is_some()) {
             for output in outputs.iter().filter(|output| Dtype::parse(&output.dtype).is_ok()) {
-                if output.read(folder)?.has_nan() {
+                if output.has_nan(folder)? {
                     return Err(wrong_output(&output.name, &Incomparable::Nan, label).into());
                 }
             }

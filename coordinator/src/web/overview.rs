@@ -16,7 +16,7 @@ use trtfarm_core::{Result, Timestamp};
 use crate::Coordinator;
 use crate::auth::Caller;
 
-/// The most models that one page reads.
+/// The most models that a release's page shows.
 pub const MODELS_SHOWN: usize = 200;
 
 pub struct FleetRow {
@@ -108,7 +108,6 @@ impl Overview<'_> {
         for namespace in namespaces {
             let mut names = self.0.store.names(&namespace).await?;
             names.retain(|name| caller.scope.has_name(name));
-            names.truncate(MODELS_SHOWN);
             let pattern = &only.map(|(_, tag)| TagPattern::from(tag));
             let read = |name: Name| async move {
                 self.0.releases.tags_of(caller, &name, pattern.as_ref()).await
@@ -124,15 +123,8 @@ impl Overview<'_> {
                 self.0.store.asked_tags(&namespace).await?
             };
             asked.retain(|tag| only.is_none_or(|(_, only)| only == tag));
-            asked.truncate(MODELS_SHOWN);
             for tag in asked {
-                let models = self
-                    .0
-                    .store
-                    .asked_models(&namespace, &tag)
-                    .await?
-                    .into_iter()
-                    .take(MODELS_SHOWN);
+                let models = self.0.store.asked_models(&namespace, &tag).await?.into_iter();
                 found.extend(models.map(|model| {
                     (Name { namespace: namespace.clone(), model }, vec![tag.clone()])
                 }));
@@ -161,6 +153,7 @@ impl Overview<'_> {
             .await?
             .into_values()
             .flatten()
+            .take(MODELS_SHOWN)
             .collect();
         futures::stream::iter(names)
             .map(|name| self.release_row(caller, name, tag))

@@ -1,7 +1,9 @@
 //! A tensor in memory.
 
+use std::io::Read;
+
 use half::{bf16, f16};
-use trtfarm_core::{Code, Problem, Result};
+use trtfarm_core::{Code, Context, Problem, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dtype {
@@ -71,18 +73,7 @@ pub struct Array {
 impl Array {
     /// Refuses bytes that are not what the type and shape call for.
     pub fn new(name: &str, dtype: Dtype, shape: Vec<u64>, bytes: Vec<u8>) -> Result<Self> {
-        let size =
-            shape.iter().try_fold(dtype.width() as u64, |size, axis| size.checked_mul(*axis));
-        if size != Some(bytes.len() as u64) {
-            let message = format!(
-                "`{name}` has {} bytes, which is not {} {shape:?}",
-                bytes.len(),
-                dtype.name()
-            );
-            return Err(
-                Problem::input(message).hint("Its file is cut short or damaged. Write it again.")
-            );
-        }
+        check_size(name, dtype, &shape, bytes.len() as u64)?;
         Ok(Self { name: name.to_owned(), dtype, shape, bytes })
     }
 
@@ -151,9 +142,51 @@ impl Array {
     }
 }
 
+fn check_size(name: &str, dtype: Dtype, shape: &[u64], bytes: u64) -> Result<()> {
+    let size = shape.iter().try_fold(dtype.width() as u64, |size, axis| size.checked_mul(*axis));
+    if size == Some(bytes) {
+        return Ok(());
+    }
+    let message = format!("`{name}` has {bytes} bytes, which is not {} {shape:?}", dtype.name());
+    Err(Problem::input(message).hint("Its file is cut short or damaged. Write it again."))
+}
+
+/// A multiple of every type's width.
+const PIECE: u64 = 1 << 20;
+
+/// [`Array::has_nan`] of a tensor that is never in memory whole.
+pub fn has_nan(name: &str, dtype: Dtype, shape: &[u64], mut elements: impl Read) -> Result<bool> {
+    let (mut size, mut found) = (0, false);
+    let mut piece = Array { name: name.to_owned(), dtype, shape: Vec::new(), bytes: Vec::new() };
+    loop {
+        piece.bytes.clear();
+        let read = elements.by_ref().take(PIECE).read_to_end(&mut piece.bytes);
+        match read.context(format!("could not read `{name}`"))? {
+            0 => break,
+            bytes => size += bytes as u64,
+        }
+        found = found || piece.has_nan();
+    }
+    check_size(name, dtype, shape, size)?;
+    Ok(found)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_nan_is_found_in_the_last_piece_and_a_short_file_is_refused() {
+        let count = PIECE;
+        let ending_in = |last: f64| {
+            let values = std::iter::repeat_n(1.0, count as usize - 1).chain([last]);
+            Array::from_values("x", Dtype::Float16, vec![count], values).bytes
+        };
+        let found = |bytes: &[u8]| has_nan("x", Dtype::Float16, &[count], bytes);
+        assert_eq!(found(&ending_in(f64::NAN)), Ok(true));
+        assert_eq!(found(&ending_in(2.0)), Ok(false));
+        assert!(found(&ending_in(2.0)[2..]).unwrap_err().message.contains("2097150 bytes"));
+    }
 
     #[test]
     fn every_type_holds_what_it_was_given() {

@@ -10,4 +10,4 @@ pub mod layout;
 pub mod npz;
 pub mod seeded;
 
-pub use array::{Array, Dtype};
+pub use array::{Array, Dtype, has_nan};
