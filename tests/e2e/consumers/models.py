@@ -1,5 +1,7 @@
 """Writes the models whose shapes or metadata matter to a consumer, into the current folder."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
@@ -14,6 +16,8 @@ def save(name, nodes, inputs, outputs, weights=None, metadata=None):
     graph = helper.make_graph(nodes, name, values(inputs), values(outputs), weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     helper.set_model_props(model, metadata or {})
+    # The folder may have a link of that name, to a model that all the tests share.
+    Path(f"{name}.onnx").unlink(missing_ok=True)
     onnx.save(model, f"{name}.onnx")
 
 
