@@ -10,6 +10,9 @@ use trtfarm_core::api::{Build, Released};
 use trtfarm_core::id::RequestId;
 use trtfarm_core::job::Status;
 use trtfarm_core::limits::{Criterion, Finding};
+use trtfarm_core::name::Name;
+use trtfarm_core::target::Target;
+use trtfarm_core::tune::Trial;
 use trtfarm_workflow::follow::Followed;
 
 use crate::ui::{Ui, grid, report};
@@ -19,6 +22,12 @@ pub struct Outcome {
     /// Null unless the command was about one request.
     pub request: Option<RequestId>,
     pub builds: Vec<Build>,
+    /// What a tuning has tried, on all of its targets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Tried>,
+    /// Its choice for each target that has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub best: Option<Vec<Tried>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
     /// The tags that did not move, because a later request had come first.
@@ -34,10 +43,41 @@ pub struct Outcome {
     pub together: bool,
 }
 
+#[derive(Serialize)]
+pub struct Tried {
+    name: Name,
+    target: Target,
+    #[serde(flatten)]
+    trial: Trial,
+}
+
 impl From<Followed> for Outcome {
     fn from(Followed { requests, builds, findings, superseded, together }: Followed) -> Self {
         let request = if let [only] = &requests[..] { Some(only.clone()) } else { None };
-        Self { request, builds, findings, superseded, error: None, is_project: false, together }
+        let mut candidates = Vec::new();
+        let mut best = None;
+        for build in &builds {
+            let Some(tuning) = &build.tuning else { continue };
+            let tried = |trial: &Trial| Tried {
+                name: build.name.clone(),
+                target: build.target.clone(),
+                trial: trial.clone(),
+            };
+            candidates.extend(tuning.candidates.iter().map(tried));
+            let chosen = tuning.best().filter(|_| tuning.is_complete);
+            best.get_or_insert_with(Vec::new).extend(chosen.map(tried));
+        }
+        Self {
+            request,
+            builds,
+            candidates,
+            best,
+            findings,
+            superseded,
+            error: None,
+            is_project: false,
+            together,
+        }
     }
 }
 

@@ -1,15 +1,20 @@
 //! Which offer serves a request.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use trtfarm_base::text::join;
 use trtfarm_core::check::Check;
-use trtfarm_core::fleet::{BuilderId, Offer};
+use trtfarm_core::fleet::{BuilderId, Feature, Offer};
 use trtfarm_core::options::later;
 use trtfarm_core::recipe::RecipeInfo;
 use trtfarm_core::spec::Spec;
 use trtfarm_core::target::Target;
-use trtfarm_core::{Code, Problem, Result, record};
+use trtfarm_core::tune::TuneRequest;
+use trtfarm_core::{Code, Problem, Result, benchmark, record};
+
+fn no_agent(target: &Target, what: &str) -> Problem {
+    Problem::new(Code::Unsupported, format!("no agent for {target} {what}"))
+}
 
 /// The first of `offers` that can do all that is asked for `target`, or why none can.
 pub fn offer_for<'a>(
@@ -18,8 +23,7 @@ pub fn offer_for<'a>(
     target: &Target,
     offers: &'a [Offer],
 ) -> Result<&'a Offer> {
-    let unsupported =
-        |what: String| Problem::new(Code::Unsupported, format!("no agent for {target} {what}"));
+    let unsupported = |what: String| no_agent(target, &what);
     let own = || offers.iter().filter(|offer| offer.target.id() == target.id());
     let name = BuilderId::name_for(spec.recipe.as_deref());
     let mut needs = record::needs(spec, check, target);
@@ -56,5 +60,45 @@ pub fn offer_for<'a>(
             Err(unsupported(format!("can {}", lacking.ability())).hint(lacking.remedy()))
         }
         None => Ok(best),
+    }
+}
+
+/// An offer that can time a plan of `spec`.
+pub fn to_time<'a>(spec: &Spec, target: &Target, offers: &'a [Offer]) -> Result<&'a Offer> {
+    let name = BuilderId::name_for(spec.recipe.as_deref());
+    let needs = benchmark::needs(spec);
+    let own = offers.iter().filter(|it| it.target.id() == target.id() && it.builder.name == name);
+    let best = own.min_by_key(|offer| offer.lacks(&needs).len());
+    let best = best.ok_or_else(|| {
+        no_agent(target, &format!("has the builder `{name}`")).hint("`trtfarm agents` lists them.")
+    })?;
+    let Some(lacking) = best.lacks(&needs).pop() else { return Ok(best) };
+    let remedy = match lacking {
+        Feature::Run => "Timing a plan takes an agent with a GPU of that compute capability.",
+        other => other.remedy(),
+    };
+    Err(no_agent(target, &format!("can {}", lacking.ability())).hint(remedy))
+}
+
+/// An offer for a tuning, and by their positions why some of its candidates cannot be built.
+pub fn to_tune(
+    tuning: &TuneRequest,
+    target: &Target,
+    offers: &[Offer],
+) -> Result<(Offer, BTreeMap<usize, String>)> {
+    tuning.validate()?;
+    let offer = to_time(&tuning.candidates[0].spec, target, offers)?;
+    let mut refused = BTreeMap::new();
+    for (position, candidate) in tuning.candidates.iter().enumerate() {
+        let of_farm = offer_for(&candidate.spec, candidate.check.as_ref(), target, offers).err();
+        let why = candidate.refused.clone().or(of_farm.map(|problem| problem.message));
+        refused.extend(why.map(|why| (position, why)));
+    }
+    match refused.values().next() {
+        Some(why) if refused.len() == tuning.candidates.len() => {
+            Err(Problem::new(Code::Unsupported, format!("no candidate can be built: {why}"))
+                .hint("Give other precisions, or leave that target out."))
+        }
+        _ => Ok((offer.clone(), refused)),
     }
 }

@@ -6,12 +6,14 @@ from ._build import Build, BuildError, build
 from ._command import Error
 from ._export import ExportError, export
 from ._fetch import fetch
+from ._speed import bench, tune
 
 __all__ = [
     "Build",
     "BuildError",
     "Error",
     "ExportError",
+    "bench",
     "build",
     "convert",
     "diff",
@@ -19,4 +21,5 @@ __all__ = [
     "export",
     "fetch",
     "tag",
+    "tune",
 ]

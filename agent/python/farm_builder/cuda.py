@@ -3,7 +3,7 @@
 import array
 import ctypes
 import os
-from typing import Any, List
+from typing import Any, List, Tuple
 
 from farm_host.channel import Failure
 
@@ -23,6 +23,8 @@ class Cuda:
         self.stream = ctypes.c_void_p()
         self.buffers: List[ctypes.c_uint64] = []
         self.held: List[Any] = []
+        # The address and the size of each input.
+        self.uploads: List[Tuple[int, int]] = []
         self.allocated = 0
         self.call("cuInit", 0)
         self.call("cuDeviceGet", ctypes.byref(device), 0)
@@ -50,6 +52,7 @@ class Cuda:
     def upload(self, data: bytes) -> int:
         address = self.allocate(len(data))
         self.call("cuMemcpyHtoD_v2", ctypes.c_uint64(address), data, ctypes.c_size_t(len(data)))
+        self.uploads.append((address, len(data)))
         return address
 
     def hold(self, values: "array.array[int]") -> int:
@@ -67,7 +70,31 @@ class Cuda:
         while self.buffers:
             self.call("cuMemFree_v2", self.buffers.pop())
         self.held.clear()
+        self.uploads.clear()
         self.allocated = 0
 
     def finish(self) -> None:
         self.call("cuCtxSynchronize")
+
+
+class Stopwatch:
+    """Times the work that is put on the stream between `start` and `stop`, by the GPU's clock."""
+
+    def __init__(self, cuda: Cuda) -> None:
+        self.cuda = cuda
+        self.events = [ctypes.c_void_p(), ctypes.c_void_p()]
+        for event in self.events:
+            cuda.call("cuEventCreate", ctypes.byref(event), 0)
+
+    def start(self) -> None:
+        self.cuda.call("cuEventRecord", self.events[0], self.cuda.stream)
+
+    def stop(self) -> None:
+        self.cuda.call("cuEventRecord", self.events[1], self.cuda.stream)
+
+    def milliseconds(self) -> float:
+        """Waits for that work to end."""
+        elapsed = ctypes.c_float()
+        self.cuda.call("cuEventSynchronize", self.events[1])
+        self.cuda.call("cuEventElapsedTime", ctypes.byref(elapsed), *self.events)
+        return elapsed.value

@@ -92,6 +92,69 @@ class VerifyRequest(Request):
     multiples: Dict[str, List[int]]
 
 
+class BenchmarkRequest(Request):
+    flavor: str
+    version: str
+    plugins: List[str]
+    plan: str
+    allows_host_code: bool
+    dla_core: Optional[int]
+    runs: List[Run]
+    shapes: Profile
+    values: Profile
+    multiples: Dict[str, List[int]]
+    corners: List[str]
+    profiled_run: Optional[int]
+
+
+class Weight(TypedDict):
+    name: str
+    dtype: str
+    path: str
+    offset: int
+    length: int
+
+
+class RefitRequest(Request):
+    flavor: str
+    version: str
+    plugins: List[str]
+    allows_host_code: bool
+    stored_plan: str
+    model: str
+    plan: str
+    weights: List[Weight]
+    changed: List[str]
+    normalising: List[str]
+
+
+class Refitted(TypedDict):
+    event: "Literal['refitted']"
+    size: int
+
+
+class Timed(TypedDict):
+    shapes: Dict[str, List[int]]
+    median_ms: float
+    p99_ms: float
+    runs_per_second: float
+    copy_in_ms: float
+    copy_out_ms: float
+
+
+class Layer(TypedDict):
+    name: str
+    median_ms: float
+    spread_ms: float
+
+
+class Benchmarked(TypedDict):
+    event: "Literal['benchmarked']"
+    runs: List[Timed]
+    layers: List[Layer]
+    layer_information: Optional[str]
+
+
 class Built(TypedDict):
     event: "Literal['built']"
     size: int

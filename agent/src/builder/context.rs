@@ -19,6 +19,8 @@ use crate::journal::Journal;
 
 /// Where every builder leaves its plan.
 pub const PLAN: &str = "out.plan";
+/// The plan that a refit starts from.
+pub const STORED_PLAN: &str = "stored.plan";
 /// Where a builder leaves the timing cache that it ended with.
 pub const TIMING_CACHE: &str = "timing.cache";
 /// Where a builder leaves the files to deliver beside the plan. A job's plugins are there already.

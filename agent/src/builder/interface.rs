@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use trtfarm_core::benchmark::Corner;
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use trtfarm_core::fleet::{BuilderId, Feature};
 use trtfarm_core::precision::Precision;
 use trtfarm_core::recipe::RecipeInfo;
-use trtfarm_core::record::{Measurement, PeakMemory, PlanMemory};
+use trtfarm_core::record::{Measurement, PeakMemory, PlanMemory, Product};
+use trtfarm_core::refit::Refittable;
 use trtfarm_core::shape::Tensor;
 use trtfarm_core::survey::Survey;
 use trtfarm_core::{Code, Digest, Problem};
@@ -16,7 +19,7 @@ use trtfarm_tensors::landmarks::Landmark;
 
 use super::context::JobContext;
 use super::error::JobError;
-use super::protocol::{Run, TensorFile};
+use super::protocol::{Benchmarked, Run, TensorFile};
 
 #[async_trait]
 pub trait Builder: Send + Sync {
@@ -35,6 +38,19 @@ pub trait Builder: Send + Sync {
     /// build need be there.
     async fn verify(&self, job: &JobContext<'_>, runs: &[Run]) -> Result<Ran, JobError>;
 
+    /// Times the plan, likewise.
+    async fn benchmark(
+        &self,
+        job: &JobContext<'_>,
+        timetable: &Timetable,
+    ) -> Result<Benchmarked, JobError>;
+
+    /// Writes the plan that `stored` becomes with the weights of the job's model. A failure says why
+    /// the model must be built instead.
+    async fn refit(&self, _job: &JobContext<'_>, _stored: &Product) -> Result<Built, JobError> {
+        Err(cannot_refit("a recipe's plan cannot be refitted"))
+    }
+
     /// Makes the graph that a build would give TensorRT, and checks it on the CPU.
     async fn check_on_cpu(&self, _job: &JobContext<'_>) -> Result<CpuChecked, JobError> {
         Err(Problem::new(Code::Unsupported, "only an ONNX model can be checked on the CPU").into())
@@ -42,6 +58,20 @@ pub trait Builder: Send + Sync {
 }
 
 pub type SharedBuilder = Arc<dyn Builder>;
+
+pub fn cannot_refit(why: impl Into<String>) -> JobError {
+    Diagnosis::new(Cause::Unknown, why.into()).into()
+}
+
+/// The shapes at which a plan is to be timed.
+pub struct Timetable {
+    /// Each one's profile, and the corners of it that have those shapes.
+    pub stops: Vec<(usize, Vec<Corner>)>,
+    /// One for each stop. There are none for a plan whose inputs only its engine knows.
+    pub runs: Vec<Run>,
+    /// The position of the stop whose layers are timed.
+    pub profiled: Option<usize>,
+}
 
 /// What is known of a plan that was built. A builder that wraps another adds to it.
 #[derive(Debug, Default)]
@@ -68,6 +98,7 @@ pub struct Built {
     /// How its graph did on the CPU, if that was tried.
     pub on_cpu: Option<Measurement>,
     pub trace: Option<Trace>,
+    pub refittable: Option<Refittable>,
 }
 
 pub struct CpuChecked {

@@ -13,21 +13,23 @@ use trtfarm_core::fleet::{BuilderId, Feature};
 use trtfarm_core::options::{Constraints, io};
 use trtfarm_core::plan::{HEADER_BYTES, Header};
 use trtfarm_core::precision::{Precision, check_flags};
+use trtfarm_core::record::Product;
 use trtfarm_core::shape::{self, Axis, Named, Profile, Tensor};
 use trtfarm_core::spec::{Options, Role, Spec};
 use trtfarm_core::survey::Survey;
 use trtfarm_core::target::{Capabilities, Target};
 use trtfarm_core::{Code, Context, Problem, Result};
 use trtfarm_host::toolchain::{Interface, Toolchain};
+use trtfarm_onnx::constants::Constants;
 use trtfarm_onnx::estimate::Outline;
 use trtfarm_onnx::{Model, landmarks};
 use trtfarm_tensors::landmarks::Landmark;
 
 use super::context::{JobContext, PLAN};
 use super::error::JobError;
-use super::interface::{Builder, Built, CpuChecked, Ran, SharedBuilder};
+use super::interface::{Builder, Built, CpuChecked, Ran, SharedBuilder, Timetable, cannot_refit};
 use super::lowering::{Lowered, Lowering};
-use super::protocol::Run;
+use super::protocol::{Benchmarked, Run};
 use super::typing::Typing;
 use super::{calibration, python, trtexec};
 
@@ -35,6 +37,7 @@ use super::{calibration, python, trtexec};
 const WITH_LANDMARKS: &str = "landmarks.onnx";
 
 struct Onnx {
+    toolchain: Toolchain,
     tool: SharedBuilder,
     /// An interpreter that has ONNX Runtime, with which a model's precision is lowered.
     converter: Option<PathBuf>,
@@ -49,7 +52,12 @@ pub fn for_toolchain(toolchain: &Toolchain, converter: Option<&Path>) -> SharedB
     };
     let sets_layers = toolchain.interface == Interface::Python
         || toolchain.capabilities().trtexec().has_layer_precisions;
-    Arc::new(Onnx { tool, converter: converter.map(Path::to_owned), sets_layers })
+    Arc::new(Onnx {
+        toolchain: toolchain.clone(),
+        tool,
+        converter: converter.map(Path::to_owned),
+        sets_layers,
+    })
 }
 
 #[async_trait]
@@ -104,7 +112,57 @@ impl Builder for Onnx {
             Precision::Int8 => Some(Precision::Int8),
             own => spec.precision().or(Some(own)),
         };
+        if spec.options.refit && !job.shows_landmarks {
+            built.refittable = Some(constants_of(&job).await?.record());
+        }
         Ok(Built { graph, precision, metadata: model.metadata, survey, trace, on_cpu, ..built })
+    }
+
+    async fn refit(&self, job: &JobContext<'_>, stored: &Product) -> Result<Built, JobError> {
+        if self.toolchain.interface != Interface::Python {
+            return Err(cannot_refit("a refit takes TensorRT's Python bindings"));
+        }
+        let Some(earlier) = &stored.refittable else {
+            return Err(cannot_refit("the stored plan is not refittable"));
+        };
+        let Prepared { model, spec, .. } = prepare(job)?;
+        let mut job = JobContext { spec: &spec, ..*job };
+        // A weakly typed plan keeps the layers' precisions that it was built with.
+        let mut survey = stored.survey.clone();
+        if spec.is_converted_for(job.target) {
+            let lowered = self.lower(&job, &model).await?;
+            job.model = lowered.graph.unwrap_or(job.model);
+            survey = lowered.survey;
+        }
+        let constants = constants_of(&job).await?;
+        let changed = constants.changed_since(earlier).map_err(cannot_refit)?;
+        let (size, peak) = python::refit(&self.toolchain, &job, &constants, changed).await?;
+        check_plan(&job.folder.join(PLAN), Some(size), job.target)?;
+        let Product {
+            inputs, outputs, keeps_first_axis, memory, settings, graph, precision, ..
+        } = stored.clone();
+        Ok(Built {
+            inputs,
+            outputs,
+            keeps_first_axis,
+            memory,
+            settings,
+            graph,
+            precision,
+            metadata: model.metadata,
+            peak,
+            survey,
+            refittable: Some(constants.record()),
+            ..Built::default()
+        })
+    }
+
+    async fn benchmark(
+        &self,
+        job: &JobContext<'_>,
+        timetable: &Timetable,
+    ) -> Result<Benchmarked, JobError> {
+        self.tool.benchmark(job, timetable).await
     }
 
     async fn verify(&self, job: &JobContext<'_>, runs: &[Run]) -> Result<Ran, JobError> {
@@ -131,6 +189,13 @@ impl Onnx {
         }
         Ok(lowered)
     }
+}
+
+/// Reads them on another thread, since a large model would hold up the heartbeat.
+async fn constants_of(job: &JobContext<'_>) -> Result<Constants> {
+    let path = job.folder.join(job.model);
+    let reading = tokio::task::spawn_blocking(move || Constants::read(&path));
+    reading.await.context("reading the model was interrupted")?
 }
 
 /// A model that has been checked, and whose file TensorRT can take.

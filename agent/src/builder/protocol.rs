@@ -27,11 +27,13 @@ const BUILDER_SCRIPT: &[Source] = python_sources![
     "builder.py",
     "farm_builder/__init__.py",
     "farm_builder/batch_axis.py",
+    "farm_builder/benchmark.py",
     "farm_builder/binding.py",
     "farm_builder/build.py",
     "farm_builder/calibration.py",
     "farm_builder/cuda.py",
     "farm_builder/protocol.py",
+    "farm_builder/refit.py",
     "farm_builder/run.py",
     "farm_builder/settings.py",
     "farm_builder/tensors.py",
@@ -135,6 +137,43 @@ pub struct VerifyRequest<'a> {
     pub multiples: BTreeMap<String, Vec<u64>>,
 }
 
+#[derive(Debug, Serialize)]
+pub struct BenchmarkRequest<'a> {
+    #[serde(flatten)]
+    pub plan: VerifyRequest<'a>,
+    /// Without runs, the script makes one for each of these: `min`, `opt` or `max`.
+    pub corners: Vec<&'static str>,
+    /// The position of the run whose layers are timed.
+    pub profiled_run: Option<usize>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RefitRequest {
+    #[serde(flatten)]
+    pub session: Session,
+    pub allows_host_code: bool,
+    pub stored_plan: &'static str,
+    pub model: String,
+    /// Where to write the refitted plan.
+    pub plan: &'static str,
+    /// All of the model's that are plain floats, for a TensorRT that cannot read them from it.
+    pub weights: Vec<Weight>,
+    /// The refit fails unless it replaces each of these.
+    pub changed: Vec<String>,
+    /// Those among them that belong to a batch normalisation.
+    pub normalising: Vec<String>,
+}
+
+/// A weight's raw, little-endian bytes within a file.
+#[derive(Debug, Serialize)]
+pub struct Weight {
+    pub name: String,
+    pub dtype: String,
+    pub path: String,
+    pub offset: u64,
+    pub length: u64,
+}
+
 /// The converter's request, answered with the events of any other child.
 #[derive(Debug, Serialize)]
 pub struct ConvertCall(pub converter::ConvertRequest);
@@ -197,6 +236,12 @@ pub struct Run {
     pub folder: String,
 }
 
+impl Run {
+    pub fn shapes(&self) -> BTreeMap<String, Vec<u64>> {
+        self.inputs.iter().map(|input| (input.name.clone(), input.shape.clone())).collect()
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Event {
@@ -211,6 +256,11 @@ pub enum Event {
     Converted(converter::Converted),
     Built(BuiltEvent),
     Ran(RanEvent),
+    Refitted {
+        /// The plan's.
+        size: u64,
+    },
+    Benchmarked(Benchmarked),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -252,6 +302,65 @@ pub struct RanEvent {
     pub latency_ms: Option<f64>,
     pub activations: Option<u64>,
     pub weights: Option<u64>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Benchmarked {
+    /// One for each of the request's runs, or else of its corners.
+    pub runs: Vec<Timed>,
+    pub layers: Vec<TimedLayer>,
+    /// The file with the JSON of TensorRT's engine inspector.
+    pub layer_information: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Timed {
+    pub shapes: BTreeMap<String, Vec<u64>>,
+    pub median_ms: f64,
+    pub p99_ms: Option<f64>,
+    pub runs_per_second: f64,
+    pub copy_in_ms: Option<f64>,
+    pub copy_out_ms: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TimedLayer {
+    pub name: String,
+    pub median_ms: f64,
+    pub spread_ms: Option<f64>,
+}
+
+impl Request for BenchmarkRequest<'_> {
+    type Event = Event;
+    const COMMAND: &'static str = "benchmark";
+    const SOURCES: &'static [Source] = BUILDER_SCRIPT;
+}
+
+impl Call for BenchmarkRequest<'_> {
+    type Reply = Benchmarked;
+    const ROLE: ChildRole = ChildRole::Verifier;
+
+    fn reply(last: Event) -> Option<Benchmarked> {
+        if let Event::Benchmarked(timed) = last { Some(timed) } else { None }
+    }
+}
+
+impl Request for RefitRequest {
+    type Event = Event;
+    const COMMAND: &'static str = "refit";
+    const SOURCES: &'static [Source] = BUILDER_SCRIPT;
+}
+
+impl Call for RefitRequest {
+    type Reply = u64;
+    const ROLE: ChildRole = ChildRole::Refitter;
+
+    fn reply(last: Event) -> Option<u64> {
+        if let Event::Refitted { size } = last { Some(size) } else { None }
+    }
 }
 
 impl Request for BuildRequest {

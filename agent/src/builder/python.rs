@@ -1,9 +1,11 @@
 //! Builds and verifies through TensorRT's Python bindings, with the embedded script.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use trtfarm_core::benchmark::Corner;
 use trtfarm_core::file::RelativePath;
 use trtfarm_core::fleet::{BuilderId, Feature};
 use trtfarm_core::options::{Constraints, Options};
@@ -13,14 +15,16 @@ use trtfarm_core::spec::Role;
 use trtfarm_core::{Context, Result};
 use trtfarm_host::script::Script;
 use trtfarm_host::toolchain::Toolchain;
+use trtfarm_onnx::constants::{Constant, Constants};
 use trtfarm_tensors::{Dtype, layout};
 
-use super::context::{JobContext, PLAN, TIMING_CACHE};
+use super::context::{JobContext, PLAN, STORED_PLAN, TIMING_CACHE};
 use super::error::JobError;
-use super::interface::{Builder, Built, Ran, SharedBuilder};
+use super::interface::{Builder, Built, Ran, SharedBuilder, Timetable};
 use super::memory_log::MemoryLog;
 use super::protocol::{
-    self, BuildRequest, BuilderFlag, Call, Run, Session, TensorFile, VerifyRequest,
+    self, BenchmarkRequest, Benchmarked, BuildRequest, BuilderFlag, Call, RefitRequest, Run,
+    Session, TensorFile, VerifyRequest, Weight,
 };
 use super::role::ChildRole;
 
@@ -77,6 +81,26 @@ impl Builder for Python {
             peak,
         })
     }
+
+    async fn benchmark(
+        &self,
+        job: &JobContext<'_>,
+        timetable: &Timetable,
+    ) -> Result<Benchmarked, JobError> {
+        Ok(self.call(job, &benchmark_request(job, timetable)).await?.reply)
+    }
+}
+
+/// Refits the stored plan with the job's model, and returns the new plan's size and what that took.
+pub async fn refit(
+    toolchain: &Toolchain,
+    job: &JobContext<'_>,
+    constants: &Constants,
+    changed: Vec<String>,
+) -> Result<(u64, PeakMemory), JobError> {
+    let request = refit_request(job, constants, changed);
+    let answer = Python(toolchain.clone()).call(job, &request).await?;
+    Ok((answer.reply, answer.peak))
 }
 
 impl Python {
@@ -96,7 +120,10 @@ impl Python {
         match run.reply::<C>() {
             Ok(reply) => Ok(Answer { reply, peak: run.peak, log }),
             Err(failure) => {
-                job.journal().diagnosis(&failure);
+                // A build follows a refit that fails, so that is not how the job ends.
+                if C::ROLE != ChildRole::Refitter {
+                    job.journal().diagnosis(&failure);
+                }
                 Err(failure.into())
             }
         }
@@ -237,6 +264,51 @@ fn verify_request<'a>(job: &JobContext<'_>, runs: &'a [Run]) -> VerifyRequest<'a
             .iter()
             .map(|(name, it)| (name.clone(), it.multiples()))
             .collect(),
+    }
+}
+
+fn benchmark_request<'a>(job: &JobContext<'_>, timetable: &'a Timetable) -> BenchmarkRequest<'a> {
+    let end = |(_, corners): &(usize, Vec<Corner>)| match corners.last() {
+        Some(Corner::Smallest) => "min",
+        Some(Corner::Tuned) => "opt",
+        Some(Corner::Largest) | None => "max",
+    };
+    BenchmarkRequest {
+        plan: verify_request(job, &timetable.runs),
+        corners: timetable.stops.iter().map(end).collect(),
+        profiled_run: timetable.profiled,
+    }
+}
+
+fn refit_request(
+    job: &JobContext<'_>,
+    constants: &Constants,
+    changed: Vec<String>,
+) -> RefitRequest {
+    let weight = |Constant { name, dtype, place, .. }: &Constant| {
+        let place = place.as_ref().filter(|_| ["float32", "float16"].contains(&dtype.as_str()))?;
+        let path = match &place.file {
+            Some(file) => Path::new(job.model).with_file_name(file.as_str()),
+            None => job.model.into(),
+        };
+        Some(Weight {
+            name: name.clone(),
+            dtype: dtype.clone(),
+            path: path.to_string_lossy().into_owned(),
+            offset: place.offset,
+            length: place.length,
+        })
+    };
+    let normalising = changed.iter().filter(|name| constants.normalising.contains(*name));
+    RefitRequest {
+        session: session(job),
+        allows_host_code: job.spec.options.version_compatible,
+        stored_plan: STORED_PLAN,
+        model: job.native_model_path(),
+        plan: PLAN,
+        weights: constants.all.iter().filter_map(weight).collect(),
+        normalising: normalising.cloned().collect(),
+        changed,
     }
 }
 

@@ -6,6 +6,7 @@ use std::fmt;
 pub enum ChildRole {
     Builder,
     Verifier,
+    Refitter,
     Converter,
     RecipeBuilder,
     RecipeVerifier,
@@ -17,6 +18,7 @@ impl fmt::Display for ChildRole {
         f.write_str(match self {
             Self::Builder => "builder",
             Self::Verifier => "verifier",
+            Self::Refitter => "refitter",
             Self::Converter => "converter",
             Self::RecipeBuilder => "recipe's build command",
             Self::RecipeVerifier => "recipe's verify command",

@@ -55,7 +55,7 @@ impl RunWriter<'_> {
         Ok(run)
     }
 
-    fn seeded(&self, number: usize, point: &Point, variant: usize) -> Result<Run> {
+    pub fn seeded(&self, number: usize, point: &Point, variant: usize) -> Result<Run> {
         let mut run = self.new_run(number, point.profile)?;
         for (input, shape) in self.inputs.iter().zip(&point.shapes) {
             if let Some(sizes) = point.shape_tensor(input, shape)? {

@@ -6,17 +6,19 @@ use trtfarm_client::split::LocalFile;
 use trtfarm_core::api::{Assignment, Report, TimingUpdate};
 use trtfarm_core::file::Blob;
 use trtfarm_core::fleet::AGENT_REVISION;
-use trtfarm_core::record::{Companion, Product};
+use trtfarm_core::record::{Companion, Lineage, Product};
 use trtfarm_core::survey::KeptNode;
 use trtfarm_core::{Context, Result};
 
 use super::cache::Cache;
 use super::folder::CASES;
 use super::retune::{PlanMaker, VerifiedPlan};
-use super::{mend, verify};
-use crate::builder::context::{COMPANIONS, JobContext, PLAN, TIMING_CACHE, source_path};
+use super::{benchmark, mend, verify};
+use crate::builder::context::{
+    COMPANIONS, JobContext, PLAN, STORED_PLAN, TIMING_CACHE, source_path,
+};
 use crate::builder::error::JobError;
-use crate::builder::interface::{Built, CpuChecked};
+use crate::builder::interface::{Built, CpuChecked, cannot_refit};
 use crate::builder::offered::OfferedBuilder;
 use crate::config::Config;
 
@@ -34,7 +36,12 @@ impl Pipeline<'_> {
     /// plan takes its place.
     pub async fn verify(&self, product: &Product) -> Result<Report, JobError> {
         let journal = self.job.journal();
-        journal.note("the plan is built already, and lacks only this check");
+        match &product.lineage.built_on {
+            Some(twin) => {
+                journal.note(format_args!("{twin} has built the plan, which must run here"))
+            }
+            None => journal.note("the plan is built already, and lacks only this check"),
+        }
         self.fetch_cases().await?;
         let kept = product.survey.as_ref().map_or(&[][..], |survey| &survey.kept);
         let job = JobContext { outputs: &product.outputs, kept, ..self.job };
@@ -59,18 +66,62 @@ impl Pipeline<'_> {
             }
         }
         journal.note("the stored plan does not suit these inputs, so it is built again");
-        self.make(kept, true).await
+        self.make(kept, true, None).await
     }
 
     /// Builds a plan, verifies it and stores it.
     pub async fn build(&self) -> Result<Report, JobError> {
         self.fetch_sources().await?;
         self.fetch_cases().await?;
-        self.make(&[], false).await
+        self.make(&[], false, self.assignment.not_refitted.clone()).await
     }
 
-    async fn make(&self, kept: &[KeptNode], replaces: bool) -> Result<Report, JobError> {
-        let journal = self.job.journal();
+    /// Gives a stored plan the model's weights, verifies it and stores it. Whatever goes wrong with
+    /// that, a build may still succeed.
+    pub async fn refit(&self, stored: &Product) -> Result<Report, JobError> {
+        self.fetch_sources().await?;
+        self.fetch_cases().await?;
+        self.job.journal().phase("fetching the plan to refit");
+        let refitted = match self.fetch(stored.plan, STORED_PLAN).await {
+            Ok(()) => {
+                let maker =
+                    PlanMaker { offered: self.offered, job: self.job, watchdog_helper: None };
+                let refitted = maker.refit(stored).await;
+                std::fs::remove_file(self.job.folder.join(STORED_PLAN))
+                    .context("could not clear the stored plan away")?;
+                refitted
+            }
+            Err(problem) => {
+                Err(cannot_refit(format!("the stored plan could not be had: {problem}")))
+            }
+        };
+        match refitted {
+            Ok(plan) => {
+                let lineage =
+                    Lineage { refitted_from: Some(stored.plan.sha256), ..Lineage::default() };
+                self.deliver(plan, lineage, &[], false).await
+            }
+            Err(JobError::Failed(why)) => self.make(&[], false, Some(why.summary)).await,
+            Err(retryable) => Err(retryable),
+        }
+    }
+
+    pub async fn benchmark(&self, product: &Product) -> Result<Report, JobError> {
+        self.fetch_plan(product).await?;
+        let job = JobContext { outputs: &product.outputs, ..self.job };
+        let options = self.assignment.benchmark.unwrap_or_default();
+        Ok(Report::Timed { benchmark: benchmark::run(self.offered, &job, product, options).await? })
+    }
+
+    async fn make(
+        &self,
+        kept: &[KeptNode],
+        replaces: bool,
+        not_refitted: Option<String>,
+    ) -> Result<Report, JobError> {
+        if let Some(why) = &not_refitted {
+            self.job.journal().note(format_args!("building in place of a refit: {why}"));
+        }
         let given = self.fetch_timing_caches().await;
         let timing_caches = Vec::from_iter(given.iter().map(timing_cache_path));
 
@@ -79,8 +130,19 @@ impl Pipeline<'_> {
             job: JobContext { timing_caches: &timing_caches, kept, ..self.job },
             watchdog_helper: self.config.watchdog_helper.as_deref(),
         };
-        let VerifiedPlan { built, build_seconds, measurement } = mend::run(&maker).await?;
+        let lineage = Lineage { not_refitted, ..Lineage::default() };
+        self.deliver(mend::run(&maker).await?, lineage, &given, replaces).await
+    }
 
+    /// Stores a plan. `given` are the timing caches that its build had.
+    async fn deliver(
+        &self,
+        VerifiedPlan { built, build_seconds, measurement }: VerifiedPlan,
+        lineage: Lineage,
+        given: &[Blob],
+        replaces: bool,
+    ) -> Result<Report, JobError> {
+        let journal = self.job.journal();
         journal.phase("storing the plan");
         let Built {
             extension,
@@ -95,6 +157,7 @@ impl Pipeline<'_> {
             timing_caches_used,
             peak: build_memory,
             survey,
+            refittable,
             ..
         } = built;
         let plan = self.store(PLAN).await?;
@@ -121,6 +184,8 @@ impl Pipeline<'_> {
             build_memory,
             agent_revision: AGENT_REVISION,
             survey,
+            refittable,
+            lineage,
         };
         Ok(Report::Built {
             product: Box::new(product),

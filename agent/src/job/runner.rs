@@ -7,8 +7,9 @@ use trtfarm_base::json;
 use trtfarm_client::Client;
 use trtfarm_core::api::{Assignment, Report};
 use trtfarm_core::check::runs_plan;
+use trtfarm_core::job::JobKind;
 use trtfarm_core::spec::{Role, Spec};
-use trtfarm_core::{Code, Context, Problem, Result};
+use trtfarm_core::{Code, Context, Problem, Result, benchmark};
 use trtfarm_host::{Gpu, wait_for_room};
 
 use super::cache::Cache;
@@ -56,7 +57,7 @@ impl JobRunner<'_> {
         // The owner's commands come first, since they may be what frees the GPU.
         let after = self.hooks.before(target, self.gpu, folder.gpu_lock.clone(), journal).await?;
         let check = assignment.check.as_ref();
-        if runs_plan(target, check)
+        if (runs_plan(target, check) || matches!(work, Work::Benchmark(_)))
             && let Some(gpu) = self.gpu
             && let Some(note) =
                 wait_for_room(gpu, self.config.gpu_wait, |why| journal.phase(why)).await
@@ -76,6 +77,8 @@ impl JobRunner<'_> {
             Pipeline { client, cache: self.cache, assignment, config: self.config, offered, job };
         let result = match work {
             Work::Build => pipeline.build().await,
+            Work::Refit(product) => pipeline.refit(product).await,
+            Work::Benchmark(product) => pipeline.benchmark(product).await,
             Work::Verify(product) => pipeline.verify(product).await,
         };
         after.finish(journal).await;
@@ -85,7 +88,10 @@ impl JobRunner<'_> {
     /// The owner's limits hold whatever the coordinator sends.
     fn builder_for(&self, assignment: &Assignment, spec: &Spec) -> Result<&OfferedBuilder> {
         let target = &assignment.target;
-        let needs = spec.needs(target);
+        let needs = match assignment.kind {
+            Some(JobKind::Benchmark) => benchmark::needs(spec),
+            _ => spec.needs(target),
+        };
         let covers = |OfferedBuilder { offer, .. }: &&OfferedBuilder| {
             offer.target.id() == target.id()
                 && offer.has_builder(&assignment.builder)

@@ -7,12 +7,12 @@ use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use trtfarm_core::record::{Level, Measurement, PlanMemory};
 use trtfarm_core::shape::Tensor;
 use trtfarm_core::{Code, Context, Problem, Result};
-use trtfarm_host::is_busy_with_others;
 use trtfarm_tensors::Dtype;
 use trtfarm_tensors::cases::{self, Reader};
 use trtfarm_tensors::compare::Incomparable;
 use trtfarm_tensors::judge::{Judge, wrong_output};
 
+use super::disturbance;
 use super::inputs::RunWriter;
 use crate::builder::context::JobContext;
 use crate::builder::error::JobError;
@@ -41,18 +41,8 @@ pub async fn run(
     })
     .await?;
 
-    let is_busy = async || match job.supervisor.gpu {
-        Some(gpu) => is_busy_with_others(gpu).await,
-        None => false,
-    };
-    let was_busy = is_busy().await;
-    let ran = offered.builder.verify(job, &runs).await?;
-    let gpu_shared = was_busy || is_busy().await;
-    if gpu_shared {
-        journal.note(
-            "other programs were using the GPU, so the latency is higher than the plan's own",
-        );
-    }
+    let (ran, disturbed) = disturbance::during(job, offered.builder.verify(job, &runs)).await;
+    let ran = ran?;
 
     journal.phase("checking the outputs");
     let tolerance = check.and_then(|check| check.tolerance);
@@ -98,7 +88,8 @@ pub async fn run(
         latency_ms: ran.latency_ms,
         run_memory: ran.peak,
         memory: PlanMemory { weights: ran.weights, activations: ran.activations, io: ran.io },
-        gpu_shared,
+        gpu_shared: disturbed.gpu_shared,
+        throttled: disturbed.throttled,
         not_compared,
         origin: origin.filter(|_| error.is_some()),
         reference: reference.filter(|_| error.is_some()),
@@ -107,7 +98,7 @@ pub async fn run(
 }
 
 /// Runs `work` on another thread, since large tensors take long enough to hold up the heartbeat.
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, JobError> + Send + 'static,
 ) -> Result<T, JobError> {
     tokio::task::spawn_blocking(work).await.context("checking the plan was interrupted")?

@@ -10,6 +10,10 @@ pub enum Work<'a> {
     Build,
     /// Run this stored plan.
     Verify(&'a Product),
+    /// Give this stored plan the model's weights, or else build.
+    Refit(&'a Product),
+    /// Time this stored plan.
+    Benchmark(&'a Product),
 }
 
 impl<'a> Work<'a> {
@@ -25,7 +29,11 @@ impl<'a> Work<'a> {
         match (kind, existing) {
             (Some(JobKind::Build), _) | (None, None) => Ok(Self::Build),
             (Some(JobKind::Verify) | None, Some(product)) => Ok(Self::Verify(product)),
-            (Some(JobKind::Verify), None) => Err(refuse("it has no plan to verify")),
+            (Some(JobKind::Refit), Some(product)) => Ok(Self::Refit(product)),
+            (Some(JobKind::Benchmark), Some(product)) => Ok(Self::Benchmark(product)),
+            (Some(JobKind::Verify | JobKind::Refit | JobKind::Benchmark), None) => {
+                Err(refuse("it has no stored plan"))
+            }
             (Some(JobKind::Import), _) => Err(refuse("it is an import")),
         }
     }
@@ -39,23 +47,7 @@ mod tests {
 
     #[test]
     fn the_kind_decides_and_without_one_the_stored_plan_does() {
-        let product = Product {
-            plan: Blob::of(b"plan"),
-            extension: None,
-            companions: Vec::new(),
-            inputs: Vec::new(),
-            outputs: Vec::new(),
-            keeps_first_axis: None,
-            settings: Default::default(),
-            memory: Default::default(),
-            graph: None,
-            precision: None,
-            metadata: Default::default(),
-            build_seconds: 0.0,
-            build_memory: Default::default(),
-            agent_revision: 1,
-            survey: None,
-        };
+        let product = Product::of(Blob::of(b"plan"));
         let stored = Some(&product);
         assert!(matches!(Work::of(None, None), Ok(Work::Build)));
         assert!(matches!(Work::of(None, stored), Ok(Work::Verify(_))));

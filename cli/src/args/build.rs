@@ -94,6 +94,9 @@ pub struct Placement {
     pub no_tag: bool,
     #[command(flatten)]
     pub why: Why,
+    /// Build on this twin with more memory, and only run the plan on the target
+    #[arg(long, value_name = "TARGET")]
+    pub build_on: Option<Selector>,
     /// Build again even if the plan is stored
     #[arg(long)]
     pub rebuild: bool,
@@ -258,6 +261,7 @@ impl From<&Settings> for BuildSettings {
             search: SearchSettings { max_batch, memory, batch_dim },
             verify: verify.into(),
             recipe: RecipeSettings { name, param, file },
+            build_on: None,
         }
     }
 }

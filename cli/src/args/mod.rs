@@ -7,6 +7,7 @@ mod farm;
 mod fetch;
 mod options;
 pub mod release;
+mod speed;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ pub use self::build::{Build, Collect, Trtexec};
 pub use self::convert::Convert;
 pub use self::farm::{Agent, AgentAction, Gc, Install, Key, LogFormat, Logging, Pin, Serve, Token};
 pub use self::fetch::{Bundle, Fetch};
+pub use self::speed::{Bench, Tune, Waiting};
 
 /// A build farm for TensorRT plans
 #[derive(Parser)]
@@ -82,6 +84,10 @@ pub enum Command {
     Build(Box<Build>),
     /// Run an existing trtexec build command line on the farm
     Trtexec(Trtexec),
+    /// Find each target's fastest plan that is within limits on error, latency and memory
+    Tune(Box<Tune>),
+    /// Time a release's plans on their devices
+    Bench(Bench),
     /// Write the FP16 or INT8 graph that a strongly typed build would get, with no GPU
     Convert(Convert),
     /// Predict a model's GPU memory, with no GPU and no TensorRT

@@ -4,8 +4,13 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use trtfarm_core::options::syntax::Form;
 use trtfarm_core::options::{Declared, Options};
 
+/// `tune` has a `--precision` of its own.
 #[derive(Clone, Default)]
-pub struct DeclaredOptions(pub Options);
+pub struct DeclaredOptions<const WITH_PRECISION: bool = true>(pub Options);
+
+fn declared(with_precision: bool) -> impl Iterator<Item = &'static Declared> {
+    Options::DECLARED.iter().filter(move |option| with_precision || option.name != "precision")
+}
 
 fn flag(option: &'static Declared) -> Arg {
     // The value is tried here, so that a bad one is refused as any other flag's is.
@@ -26,9 +31,9 @@ fn flag(option: &'static Declared) -> Arg {
     }
 }
 
-impl Args for DeclaredOptions {
+impl<const WITH_PRECISION: bool> Args for DeclaredOptions<WITH_PRECISION> {
     fn augment_args(command: Command) -> Command {
-        command.args(Options::DECLARED.iter().map(flag))
+        command.args(declared(WITH_PRECISION).map(flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -36,7 +41,7 @@ impl Args for DeclaredOptions {
     }
 }
 
-impl FromArgMatches for DeclaredOptions {
+impl<const WITH_PRECISION: bool> FromArgMatches for DeclaredOptions<WITH_PRECISION> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut options = Self::default();
         options.update_from_arg_matches(matches)?;
@@ -44,7 +49,7 @@ impl FromArgMatches for DeclaredOptions {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        for option in Options::DECLARED {
+        for option in declared(WITH_PRECISION) {
             for word in matches.get_many::<String>(option.name).into_iter().flatten() {
                 (option.set)(&mut self.0, word).expect("its parser has accepted it");
             }

@@ -164,6 +164,9 @@ pub struct Diff {
     /// Compare all the project's models. OLD and NEW are then only tags
     #[arg(long)]
     pub all: bool,
+    /// Time the plans that differ on their devices, and show the layers whose time has changed
+    #[arg(long)]
+    pub layers: bool,
 }
 
 #[derive(Args)]

@@ -165,7 +165,7 @@ fn select(
         model: args.model.clone(),
         name: args.placement.name.clone(),
         targets: args.placement.target.clone(),
-        settings,
+        settings: BuildSettings { build_on: args.placement.build_on.clone(), ..settings },
     };
     build::select(&selection, project)
 }

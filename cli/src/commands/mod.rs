@@ -1,6 +1,7 @@
 //! One module for each command, or for a few that are alike.
 
 mod agent;
+mod bench;
 mod build;
 mod bundle;
 mod convert;
@@ -23,6 +24,7 @@ mod serve;
 mod tag;
 mod token;
 pub mod trtexec;
+mod tune;
 mod upkeep;
 mod wait;
 
@@ -41,6 +43,7 @@ use crate::ui::Ui;
 fn keeps_models(command: &Command) -> bool {
     use Command::{
         Agent, Build, Convert, Doctor, Estimate, Fetch, Import, Inspect, Serve, Toolchain, Trtexec,
+        Tune,
     };
     matches!(
         command,
@@ -55,6 +58,7 @@ fn keeps_models(command: &Command) -> bool {
             | Serve(_)
             | Toolchain(_)
             | Trtexec(_)
+            | Tune(_)
     )
 }
 
@@ -79,7 +83,8 @@ pub async fn run(Cli { command, global }: Cli, ui: &Ui) -> Result<ExitCode> {
 fn looks_for_a_release(command: &Command) -> bool {
     match command {
         Command::Fetch(args) => args.bundle.is_none(),
-        Command::Bundle(_)
+        Command::Bench(_)
+        | Command::Bundle(_)
         | Command::Devices { .. }
         | Command::Diff(_)
         | Command::Model(_)
@@ -99,6 +104,8 @@ async fn dispatch(
             return build::run(context, signals, &args, (&args.settings).into()).await;
         }
         Command::Trtexec(args) => return trtexec::run(context, signals, args).await,
+        Command::Tune(args) => return tune::run(context, signals, &args).await,
+        Command::Bench(args) => return bench::run(context, signals, &args).await,
         Command::Wait(args) => return wait::run(context, signals, &args).await,
         Command::Tag(command) => return tag::run(context, signals, command).await,
         Command::Import(args) => return import::run(context, signals, &args).await,
@@ -156,7 +163,7 @@ async fn dispatch(
             ui.result(&schema, || format!("{schema:#}\n"));
             Ok(())
         }
-        Command::Diff(args) => signals.unless_stopped(diff::run(context, &args)).await,
+        Command::Diff(args) => diff::run(context, signals, &args).await,
         Command::Bundle(args) => signals.unless_stopped(bundle::run(context, &args)).await,
         Command::Devices { tagged } => {
             signals.unless_stopped(devices::run(context, tagged.as_deref())).await

@@ -10,7 +10,7 @@ use trtfarm_core::{Code, Problem, Result};
 
 use super::wait;
 use crate::context::Context;
-use crate::ui::{report, table};
+use crate::ui::{report, speed, table};
 
 pub async fn show(context: &Context<'_>, id: &RequestId) -> Result<()> {
     let state = context.connect().await?.request(id).await?;
@@ -45,6 +45,7 @@ fn describe(state: &RequestState) -> String {
             text += &format!("{} for {}: {what} (job {})\n", build.name, build.target, trial.job);
         }
     }
+    text.extend(state.builds.iter().filter_map(speed::describe).map(|part| format!("\n{part}")));
     text += &report::notes(&state.builds);
     for finding in &state.findings {
         text += &format!("{}\n", finding.message);

@@ -124,6 +124,11 @@ pub async fn conclude(
         let written = ci::junit(&outcome).and_then(|xml| Staged::holding(path, xml.as_bytes()));
         waited = waited.and(written.and_then(Staged::commit_unsynced));
     }
+    finish(context, outcome, waited)
+}
+
+/// Reports work that was waited for.
+pub fn finish(context: &Context<'_>, mut outcome: Outcome, waited: Result<()>) -> Result<ExitCode> {
     outcome.error = waited.clone().err();
     let code = report_outcome(context, &outcome);
     waited.map(|()| code)

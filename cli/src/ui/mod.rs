@@ -2,8 +2,10 @@
 
 mod chart;
 mod meter;
+mod plot;
 mod progress;
 pub mod report;
+pub mod speed;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;

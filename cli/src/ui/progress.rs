@@ -5,9 +5,10 @@ use std::time::Duration;
 use trtfarm_base::{size, time};
 use trtfarm_core::api::Build;
 use trtfarm_core::batch::BatchTrial;
+use trtfarm_core::tune::Trial;
 use trtfarm_workflow::{Meter, Progress};
 
-use super::{Ui, report};
+use super::{Ui, report, speed};
 
 impl Progress for Ui {
     fn say(&self, text: &str) {
@@ -52,5 +53,9 @@ impl Progress for Ui {
 
     fn trial_ended(&self, build: &Build, trial: &BatchTrial, budget: u64) {
         Ui::say(self, &format!("{}: {}", build.target, report::trial(trial, budget)));
+    }
+
+    fn candidate_ended(&self, build: &Build, trial: &Trial) {
+        Ui::say(self, &format!("{}: {}: {}", build.target, trial.label(), speed::finding(trial)));
     }
 }

@@ -8,13 +8,13 @@ use trtfarm_core::api::Build;
 use trtfarm_core::batch::{BatchSearch, BatchTrial, Limit};
 use trtfarm_core::diagnosis::Diagnosis;
 use trtfarm_core::job::Status;
-use trtfarm_core::record::{Level, Measurement};
+use trtfarm_core::record::{Level, Lineage, Measurement};
 use trtfarm_core::recovery::BuilderTuning;
 use trtfarm_core::survey::{Agreement, InputOrigin};
 use trtfarm_core::target::Target;
 use trtfarm_core::waiting::WaitReason;
 
-use super::{Ui, table};
+use super::{Ui, speed, table};
 
 /// How many nodes a note names. `--json` and the log have them all.
 pub const NAMED_NODES: usize = 3;
@@ -48,6 +48,9 @@ pub fn activity(build: &Build) -> String {
         (_, Some(progress), ..) if !progress.phase.is_empty() => progress.phase.clone(),
         (_, Some(_), ..) => "starting".to_owned(),
         (_, _, Some(diagnosis), _) => diagnosis.cause.to_string(),
+        _ if let Some(timing) = build.benchmark.as_ref().and_then(|it| it.largest()) => {
+            format!("timed at {:.3} ms", timing.median_ms)
+        }
         (.., Some(plan)) => {
             format!("{}, sha256:{}", size::show(plan.file.size), plan.file.sha256.short())
         }
@@ -57,6 +60,10 @@ pub fn activity(build: &Build) -> String {
 
 /// The outcome of `build` or `wait`.
 pub fn builds(builds: &[Build]) -> String {
+    let of_speed: Option<Vec<String>> = builds.iter().map(speed::describe).collect();
+    if let Some(parts) = of_speed.filter(|parts| !parts.is_empty()) {
+        return parts.join("\n");
+    }
     let row = |build: &Build| {
         let plan = build.plan.as_ref();
         [
@@ -85,9 +92,10 @@ pub fn notes(builds: &[Build]) -> String {
         if build.quantisation_loss_uncounted {
             notes.push(UNCOUNTED_LOSS.to_owned());
         }
-        if measured.is_some_and(|it| it.gpu_shared) {
-            notes.push("timed while other programs were using the GPU".to_owned());
-        }
+        notes.extend(lineage(build));
+        notes.extend(
+            measured.and_then(Measurement::disturbance).map(|why| format!("timed while {why}")),
+        );
         notes.into_iter().map(|note| format!("{} for {}: {note}\n", build.name, build.target))
     });
     notes.collect()
@@ -115,6 +123,23 @@ pub fn accuracy(measured: &Measurement) -> Vec<String> {
         }
     }
     lines
+}
+
+/// How a plan came about, and what being refittable costs it.
+fn lineage(build: &Build) -> Vec<String> {
+    let Lineage { refitted_from, not_refitted, built_on } = &build.lineage;
+    let latency = build.measured.as_ref().and_then(|measured| measured.latency_ms);
+    let cost = latency.zip(build.unrefittable_latency_ms).map(|(own, plain)| {
+        let change = (own / plain - 1.0) * 100.0;
+        format!("refittable, it takes {own:.3} ms where a plain plan takes {plain:.3} ms ({change:+.0}%)")
+    });
+    let notes = [
+        refitted_from.map(|plan| format!("refitted from sha256:{}", plan.short())),
+        not_refitted.as_ref().map(|why| format!("built, and not refitted: {why}")),
+        built_on.as_ref().map(|twin| format!("its build was on {twin}")),
+        cost,
+    ];
+    notes.into_iter().flatten().collect()
 }
 
 fn retuned(build: &Build) -> Option<String> {

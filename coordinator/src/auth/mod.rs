@@ -213,7 +213,9 @@ impl Auth {
             return Ok(());
         }
         let is_allowed = match &job {
-            Some(job) => self.plans.starting_point(job).await?.files().any(|it| it.sha256 == file),
+            Some(job) => {
+                self.plans.starting_point(job).await?.files().iter().any(|it| it.sha256 == file)
+            }
             None => self.is_of_a_plan_for(caller, namespace, file).await?,
         };
         if !is_allowed {

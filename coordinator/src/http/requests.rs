@@ -2,7 +2,7 @@
 
 use axum::extract::State;
 use axum::{Extension, Json};
-use trtfarm_core::api::{Builds, Lookup, NewRequest, RequestState, Submission};
+use trtfarm_core::api::{Builds, Lookup, NewBenchmark, NewRequest, RequestState, Submission};
 use trtfarm_core::id::RequestId;
 use trtfarm_core::token::TokenRole::Submit;
 use utoipa_axum::routes;
@@ -17,6 +17,7 @@ pub fn routes() -> Routes {
         .routes(routes!(submit))
         .routes(routes!(look_up))
         .routes(routes!(make_request))
+        .routes(routes!(benchmark))
         .routes(routes!(get_request))
         .routes(routes!(cancel_request))
         .routes(routes!(retry_request))
@@ -63,6 +64,20 @@ async fn make_request(
     caller.allow(&[Submit])?;
     let request: NewRequest = body.strict_json().await?;
     Ok(Json(farm.requests.submit(&caller, request).await?))
+}
+
+/// Time a release's plans on their devices
+///
+/// Answers at once, with a job for each plan. Each job's `benchmark` has its figures when it ends.
+#[utoipa::path(post, path = "/v1/benchmarks", request_body = NewBenchmark, responses((status = 200, body = RequestState)))]
+async fn benchmark(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    mut body: Body,
+) -> Reply<Json<RequestState>> {
+    caller.allow(&[Submit])?;
+    let asked: NewBenchmark = body.strict_json().await?;
+    Ok(Json(farm.requests.benchmark(&caller, asked).await?))
 }
 
 /// Get what a request asked, who made it, and its jobs, trials and verdict

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use trtfarm_base::time::Clock;
 use trtfarm_core::api::{Build, JobInputs};
+use trtfarm_core::benchmark::Benchmark;
 use trtfarm_core::id::JobId;
 use trtfarm_core::job::{Attempt, Job, Status};
 use trtfarm_core::record::{Ending, Format, JobRecord, Outcome};
@@ -38,6 +39,7 @@ impl Jobs {
             status: outcome.ending.status(),
             attempts: outcome.attempts,
             finished: Some(outcome.finished),
+            benchmark: outcome.benchmark,
             ..Build::queued(record)
         };
         match outcome.ending {
@@ -57,6 +59,15 @@ impl Jobs {
         let JobRecord { name, key, target, spec, check, .. } =
             JobRecord::clone(&*self.store.require_job(id).await?);
         Ok(JobInputs { name, key, target, spec, check })
+    }
+
+    /// Adds what being refittable costs. That takes many reads, so lists do without it.
+    pub(crate) async fn add_refit_cost(&self, build: &mut Build) -> Result<()> {
+        let Some(manifest) = build.manifest.filter(|_| build.refittable) else { return Ok(()) };
+        if let Some(plan) = self.plans.find(&build.job.namespace, manifest).await? {
+            build.unrefittable_latency_ms = self.plans.unrefittable_latency(&plan).await?;
+        }
+        Ok(())
     }
 
     /// Brings a view of a job that is still on the board up to date, without asking the store.
@@ -118,6 +129,17 @@ impl Jobs {
         ending: Ending,
         by: Option<&Attempt>,
     ) -> Result<()> {
+        self.end_with(record, ending, by, None).await
+    }
+
+    /// The same, with what the job has measured.
+    pub(crate) async fn end_with(
+        &self,
+        record: &JobRecord,
+        ending: Ending,
+        by: Option<&Attempt>,
+        benchmark: Option<Benchmark>,
+    ) -> Result<()> {
         let (job, ()) = tokio::try_join!(self.board.job(record), self.keep_log(&record.id))?;
         let mut attempts = job.map(|job| job.attempts).unwrap_or_default();
         if let Some(attempt) = by {
@@ -129,7 +151,7 @@ impl Jobs {
             attempts.sort_by_key(|attempt| attempt.started);
         }
         let finished = self.clock.now();
-        let proposed = Outcome { format: Format::default(), ending, attempts, finished };
+        let proposed = Outcome { format: Format::default(), ending, attempts, benchmark, finished };
         let outcome = self.store.end_job(&record.id, proposed).await?;
         if outcome.finished == finished {
             self.metrics.ended(&record.target, &outcome, by.map(|attempt| attempt.started));

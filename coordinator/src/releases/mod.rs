@@ -48,8 +48,17 @@ pub struct Releases {
 }
 
 impl Releases {
-    /// The newest revision, unless `number` is given. A deleted tag has none.
     pub async fn release(&self, name: &Name, tag: &Tag, number: Option<u64>) -> Result<Release> {
+        self.signed_release(&self.numbered(name, tag, number).await?).await
+    }
+
+    /// The newest revision, unless `number` is given. A deleted tag has none.
+    pub(crate) async fn numbered(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        number: Option<u64>,
+    ) -> Result<TagRevision> {
         let mut revision = self.revision(name, tag).await?;
         if number.is_some() {
             revision = self.revision_at(name, tag, number).await?;
@@ -57,7 +66,7 @@ impl Releases {
         if revision.deleted {
             return Err(deleted(&revision));
         }
-        self.signed_release(&revision).await
+        Ok(revision)
     }
 
     async fn signed_release(&self, revision: &TagRevision) -> Result<Release> {

@@ -118,14 +118,7 @@ impl Requests {
                 }
                 check => check.filter(Check::is_on_cpu),
             };
-            let spec = template.spec.clone();
-            asked.variations.push(Variation {
-                target: id.clone(),
-                spec,
-                check,
-                search: None,
-                rebuild: false,
-            });
+            asked.variations.push(Variation::new(id.clone(), template.spec.clone(), check));
             if limits.is_set() {
                 asked.limits.insert(id.clone(), limits);
             }

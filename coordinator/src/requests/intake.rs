@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use trtfarm_base::time::Clock;
 use trtfarm_core::api::{Submission, Variation};
+use trtfarm_core::benchmark::BenchmarkRequest;
 use trtfarm_core::check::run_key;
 use trtfarm_core::fleet::Offer;
 use trtfarm_core::id::JobId;
@@ -13,7 +14,7 @@ use trtfarm_core::key::build_key;
 use trtfarm_core::name::Namespace;
 use trtfarm_core::record::{Companion, Ending, Format, JobRecord, Product};
 use trtfarm_core::spec::Role;
-use trtfarm_core::{Code, Digest, Problem, Result};
+use trtfarm_core::{Code, Digest, Problem, Result, refit};
 use trtfarm_store::{RequestRef, Store};
 
 use crate::auth::Caller;
@@ -75,8 +76,29 @@ pub(super) enum Found {
     Nothing {
         run: u64,
         generation: u64,
-        kind: JobKind,
+        work: Work,
     },
+}
+
+/// What a new job is to do. See the fields of [`JobRecord`].
+#[derive(Default)]
+pub(super) struct Work {
+    pub kind: JobKind,
+    pub starts_from: Option<Digest>,
+    pub not_refitted: Option<String>,
+}
+
+impl Work {
+    pub fn of(kind: JobKind, starts_from: Option<Digest>) -> Self {
+        Self { kind, starts_from, not_refitted: None }
+    }
+}
+
+impl Found {
+    /// Whether the plan would have to be made.
+    pub fn lacks_plan(&self) -> bool {
+        matches!(self, Self::Nothing { work, .. } if work.kind != JobKind::Verify)
+    }
 }
 
 pub(super) struct Answer {
@@ -95,31 +117,54 @@ impl Intake {
             // A job fills its key before it ends, so it may have done both between those reads.
             found = self.stored(wanted).await?;
         }
-        let Found::Nothing { generation, kind, .. } = found else { return Ok(found) };
+        let Found::Nothing { generation, work, .. } = found else { return Ok(found) };
         // A job that only verifies the old plan is no answer to a rebuild.
         Ok(match running {
-            Some(job) if !wanted.own.rebuild || job.kind() == JobKind::Build => {
-                Found::Running(Box::new(job))
-            }
-            _ => Found::Nothing { run: last_run + 1, generation, kind },
+            Some(job) if !wanted.own.rebuild || job.makes_a_plan() => Found::Running(Box::new(job)),
+            _ => Found::Nothing { run: last_run + 1, generation, work },
         })
     }
 
     /// The same, as if no job had ever run.
     async fn stored(&self, wanted: &Wanted<'_>) -> Result<Found> {
-        let nothing = |generation, kind| Found::Nothing { run: 1, generation, kind };
+        let nothing = |generation, work| Found::Nothing { run: 1, generation, work };
         let Some((generation, digest)) = self.store.hit(wanted.namespace(), wanted.key()).await?
         else {
-            return Ok(nothing(1, JobKind::Build));
+            return Ok(nothing(1, self.making(wanted).await?));
         };
         if wanted.own.rebuild {
-            return Ok(nothing(generation + 1, JobKind::Build));
+            return Ok(nothing(generation + 1, self.making(wanted).await?));
         }
         let plan = self.plans.get(wanted.namespace(), digest).await?;
         if plan.is_hit(wanted.own.check.as_ref(), wanted.offer) {
             return Ok(Found::Plan(Box::new(plan)));
         }
-        Ok(nothing(generation, JobKind::Verify))
+        Ok(nothing(generation, Work::of(JobKind::Verify, None)))
+    }
+
+    /// A refit where that was asked for and can be done, and otherwise a build.
+    async fn making(&self, wanted: &Wanted<'_>) -> Result<Work> {
+        let Variation { spec, check, graph, rebuild, .. } = &wanted.own;
+        let built = |why: &str| Work { not_refitted: Some(why.to_owned()), ..Work::default() };
+        if !spec.options.refit {
+            return Ok(Work::default());
+        }
+        if let Some(why) = refit::obstacle(spec, check.as_ref(), *rebuild) {
+            return Ok(built(why));
+        }
+        if graph.is_none() {
+            return Ok(built("the request does not give the digest of its graph"));
+        }
+        Ok(match self.to_refit(wanted).await? {
+            Some(manifest) => Work::of(JobKind::Refit, Some(manifest)),
+            None => built("no refittable plan of this graph and these options was stored"),
+        })
+    }
+
+    pub(super) async fn to_refit(&self, wanted: &Wanted<'_>) -> Result<Option<Digest>> {
+        let Variation { spec, graph, .. } = &wanted.own;
+        let Some(graph) = graph.filter(|_| spec.options.refit) else { return Ok(None) };
+        self.plans.to_refit(wanted.namespace(), graph, spec, &wanted.offer.target).await
     }
 
     /// The number of a run key's last job, and that job if it has not ended.
@@ -148,29 +193,55 @@ impl Intake {
                 Answer { job, hit: Some(plan), joined: false }
             }
             Found::Running(job) => Answer { job: *job, hit: None, joined: true },
-            Found::Nothing { run, generation, kind } => {
-                let mut proposal = self.proposal(wanted, generation, kind);
-                proposal.submitter = origin.submitter.clone();
-                proposal.provisional = origin.provisional;
-                match &origin.request {
-                    RequestRef::Plain(serial) => proposal.request = Some(serial.clone()),
-                    RequestRef::Managed(id) => proposal.managed_by = Some(id.clone()),
-                }
-                let proposed = proposal.id.clone();
-                let job = self.store.start_run(run, proposal).await?;
-                Answer { joined: job.id != proposed, job, hit: None }
+            Found::Nothing { run, generation, work } => {
+                self.start(run, self.proposal(wanted, generation, work), origin).await?
             }
         };
         self.metrics.requested(answer.hit.is_some(), answer.joined);
         Ok(answer)
     }
 
-    fn proposal(&self, wanted: &Wanted<'_>, generation: u64, kind: JobKind) -> JobRecord {
+    /// Starts a job that times a stored plan. Coordinators that race to all get the first one's.
+    pub(super) async fn start_benchmark(
+        &self,
+        wanted: &Wanted<'_>,
+        BenchmarkRequest { manifest, options }: BenchmarkRequest,
+        origin: &Origin,
+    ) -> Result<Answer> {
+        let work = Work::of(JobKind::Benchmark, Some(manifest));
+        let mut job = JobRecord {
+            check: None,
+            builder: wanted.offer.builder.clone(),
+            benchmark: Some(options),
+            ..self.proposal(wanted, 0, work)
+        };
+        if let Some(stored) = self.store.find_manifest(wanted.namespace(), manifest).await? {
+            (job.key, job.spec) = (stored.key, stored.spec);
+        }
+        Ok(Answer { joined: false, ..self.start(1, job, origin).await? })
+    }
+
+    async fn start(&self, run: u64, mut proposal: JobRecord, origin: &Origin) -> Result<Answer> {
+        proposal.submitter = origin.submitter.clone();
+        proposal.provisional = origin.provisional;
+        match &origin.request {
+            RequestRef::Plain(serial) => proposal.request = Some(serial.clone()),
+            RequestRef::Managed(id) => proposal.managed_by = Some(id.clone()),
+        }
+        let proposed = proposal.id.clone();
+        let job = self.store.start_run(run, proposal).await?;
+        Ok(Answer { joined: job.id != proposed, job, hit: None })
+    }
+
+    fn proposal(&self, wanted: &Wanted<'_>, generation: u64, work: Work) -> JobRecord {
         let Wanted { asked, offer, own } = wanted;
         JobRecord {
             format: Format::default(),
             id: JobId { serial: new_serial(&self.clock), namespace: wanted.namespace().clone() },
-            kind: Some(kind),
+            kind: Some(work.kind),
+            starts_from: work.starts_from,
+            not_refitted: work.not_refitted,
+            benchmark: None,
             key: wanted.key(),
             generation,
             check: own.check.clone(),
@@ -232,7 +303,10 @@ impl Intake {
             return Ok(());
         }
         let found = try_join_all(wanted.iter().map(|it| self.survey(it))).await?;
-        let new = found.iter().filter(|it| matches!(it, Found::Nothing { .. })).count();
+        let is_new = |(one, found): &(&Wanted<'_>, &Found)| {
+            one.own.benchmark.is_some() || matches!(found, Found::Nothing { .. })
+        };
+        let new = wanted.iter().zip(&found).filter(is_new).count();
         if new == 0 || open + new <= limit {
             return Ok(());
         }
@@ -245,32 +319,23 @@ impl Intake {
     /// then a cache hit, or a job that only verifies.
     pub(super) async fn import(&self, wanted: &Wanted<'_>) -> Result<()> {
         let spec = &wanted.own.spec;
-        let Some(plan) = spec.sources(Role::Plan).next() else { return Ok(()) };
+        let plan = spec.sources(Role::Plan).next().filter(|_| wanted.own.benchmark.is_none());
+        let Some(plan) = plan else { return Ok(()) };
         if self.store.hit(wanted.namespace(), wanted.key()).await?.is_some() {
             return Ok(());
         }
         let plugins = spec.sources(Role::Plugin);
         let product = Product {
-            plan: plan.file,
             companions: plugins
                 .filter_map(|it| Some(Companion { path: it.path.clone()?, file: it.file }))
                 .collect(),
             metadata: wanted.asked.metadata.clone(),
-            extension: None,
-            inputs: Vec::new(),
-            outputs: Vec::new(),
-            keeps_first_axis: None,
-            settings: Default::default(),
-            memory: Default::default(),
-            graph: None,
-            precision: None,
-            build_seconds: 0.0,
-            build_memory: Default::default(),
             agent_revision: wanted.offer.agent_revision,
-            survey: None,
+            ..Product::of(plan.file)
         };
         self.files.require(wanted.namespace(), product.files().collect()).await?;
-        let job = JobRecord { check: None, ..self.proposal(wanted, 1, JobKind::Import) };
+        let job =
+            JobRecord { check: None, ..self.proposal(wanted, 1, Work::of(JobKind::Import, None)) };
         self.store.add_job(&job).await?;
         let manifest = self.plans.publish(&job, job.generation, product, None).await?;
         self.jobs.end(&job, Ending::Succeeded { manifest }, None).await

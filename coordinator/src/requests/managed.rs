@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
 use trtfarm_core::Result;
-use trtfarm_core::api::{Build, RequestState, Variation};
+use trtfarm_core::api::{Build, RequestState};
 use trtfarm_core::id::{JobId, RequestId};
 use trtfarm_core::job::Status;
 use trtfarm_core::managed::{
@@ -17,9 +17,7 @@ use trtfarm_core::record::Format;
 use trtfarm_core::tag::Change;
 use trtfarm_store::RequestRef;
 
-use super::intake::{Origin, Wanted};
 use super::{Requests, show_as_cancelled};
-use crate::new_serial;
 
 const STEPS_AT_ONCE: usize = 16;
 
@@ -229,8 +227,11 @@ impl Requests {
         action: Action,
     ) -> Result<(StepId, Taken)> {
         let taken = match action {
-            Action::Start { step, wanted } => {
-                return Ok((id, self.start_job(request, step, *wanted).await?));
+            Action::Start { step, wanted, from_twin } => {
+                return Ok((id, self.start_job(request, step, *wanted, from_twin).await?));
+            }
+            Action::Benchmark { step, plan } => {
+                return Ok((id, self.start_benchmark(request, step, plan).await?));
             }
             Action::KeepSearch { id, search, winner } => {
                 self.store.add_batch_search(id, &search, &winner).await?;
@@ -260,7 +261,7 @@ impl Requests {
         Ok((id, self.record_step(request, id, taken).await?))
     }
 
-    async fn record_step(
+    pub(super) async fn record_step(
         &self,
         request: &ManagedRequest,
         id: StepId,
@@ -268,31 +269,6 @@ impl Requests {
     ) -> Result<Taken> {
         let step = Step { format: Format::default(), taken };
         Ok(self.store.add_step(&request.id, id, step).await?.taken)
-    }
-
-    async fn start_job(
-        &self,
-        request: &ManagedRequest,
-        step: JobStep,
-        own: Variation,
-    ) -> Result<Taken> {
-        let model = &request.models[step.model];
-        let wanted = Wanted { asked: &model.asked, offer: &model.targets[step.target].offer, own };
-        let origin = Origin {
-            submitter: request.submitter.clone(),
-            request: RequestRef::Managed(request.id.clone()),
-            provisional: request.is_provisional(model),
-        };
-        let start = async {
-            let found = self.intake.survey(&wanted).await?;
-            let answer = self.intake.answer(&wanted, found, &origin).await?;
-            self.intake.file_job(wanted.asked, &answer).await?;
-            let hit = answer.hit.map(|plan| plan.digest);
-            let taken = Taken::Job { job: answer.job.id, hit, joined: answer.joined };
-            self.record_step(request, StepId::Job(step), taken).await
-        };
-        let needed = vec![(wanted.namespace().clone(), [wanted.key()].into())];
-        self.store.protecting(&new_serial(&self.clock), needed, start).await
     }
 
     /// Stores a verdict, and returns the one that stands.

@@ -4,12 +4,14 @@
 //! succeeded. Any other is managed: the coordinator takes it through the steps that
 //! [`trtfarm_core::managed::advance`] names.
 
+mod benchmark;
 mod fill;
 mod intake;
 mod managed;
 mod plain;
 mod resolve;
 mod retry;
+mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -67,9 +69,19 @@ fn show_as_cancelled(builds: &mut [Build], when: Timestamp) {
 impl Requests {
     pub async fn submit(&self, caller: &Caller, request: NewRequest) -> Result<RequestState> {
         caller.allow_requesting(&request)?;
+        if request.models.iter().flat_map(|it| &it.variations).any(|it| it.benchmark.is_some()) {
+            return Err(Problem::input("a request to build cannot have a `benchmark`")
+                .hint("Use POST /v1/benchmarks."));
+        }
         let with_effect = |model: Submission| (model.effect(), model);
         let NewRequest { models, lock, together } = request;
-        self.accept(caller, models.into_iter().map(with_effect).collect(), lock, together).await
+        let models = models.into_iter().map(with_effect).collect();
+        self.with_refit_costs(self.accept(caller, models, lock, together).await?).await
+    }
+
+    async fn with_refit_costs(&self, mut state: RequestState) -> Result<RequestState> {
+        try_join_all(state.builds.iter_mut().map(|build| self.jobs.add_refit_cost(build))).await?;
+        Ok(state)
     }
 
     pub async fn look_up(&self, caller: &Caller, asked: Submission) -> Result<Lookup> {
@@ -161,7 +173,7 @@ impl Requests {
     /// Passes whatever brings no plan.
     async fn allow_import(&self, caller: &Caller, wanted: &Wanted<'_>) -> Result<()> {
         let spec = &wanted.own.spec;
-        if !spec.has(Role::Plan) {
+        if !spec.has(Role::Plan) || wanted.own.benchmark.is_some() {
             return Ok(());
         }
         for source in spec.sources(Role::Plan).chain(spec.sources(Role::Plugin)) {
@@ -201,10 +213,11 @@ impl Requests {
         let request = self.find(id).await?;
         let asked = self.asked(&request).await?;
         caller.allow_seeing(&asked)?;
-        match request {
-            Stored::Plain(request) => self.plain_state(&request, asked).await,
-            Stored::Managed(request) => self.managed_state(&request).await,
-        }
+        let state = match request {
+            Stored::Plain(request) => self.plain_state(&request, asked).await?,
+            Stored::Managed(request) => self.managed_state(&request).await?,
+        };
+        self.with_refit_costs(state).await
     }
 
     /// Ends a request that has not ended, and returns the jobs that it was waiting for.

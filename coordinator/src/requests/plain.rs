@@ -176,15 +176,11 @@ impl Requests {
         let mut variations = Vec::new();
         for (build, job) in request.builds.iter().zip(&jobs) {
             let is_hit = build.hit.is_some();
+            // The check of a cache hit's job is that of an earlier request.
+            let check = if is_hit { None } else { job.check.clone() };
             variations.push(Variation {
-                target: build.target.clone(),
-                spec: job.spec.clone(),
-                // The check of a cache hit's job is that of an earlier request.
-                check: if is_hit { None } else { job.check.clone() },
-                search: None,
-                rebuild: !is_hit
-                    && job.generation > 1
-                    && job.kind() == trtfarm_core::job::JobKind::Build,
+                rebuild: !is_hit && job.generation > 1 && job.makes_a_plan(),
+                ..Variation::new(build.target.clone(), job.spec.clone(), check)
             });
         }
         // The job that this request started has its priority and its time limit.

@@ -6,13 +6,12 @@ use trtfarm_core::api::{Lookup, Prospect, Submission};
 use trtfarm_core::batch::{Budget, SearchRequest};
 use trtfarm_core::check::Check;
 use trtfarm_core::fleet::{Feature, Offer};
-use trtfarm_core::managed::{Model, ModelTarget, SearchStart};
+use trtfarm_core::managed::{Model, ModelTarget, SearchStart, TuneStart, Twin};
 use trtfarm_core::record::Effect;
-use trtfarm_core::scope;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::spec::Role;
 use trtfarm_core::target::Target;
-use trtfarm_core::{Problem, Result};
+use trtfarm_core::{Code, Problem, Result, scope, twin};
 use trtfarm_estimate::overhead;
 
 use super::intake::{Intake, Wanted};
@@ -26,11 +25,18 @@ const MAX_SELECTORS: usize = 1000;
 const FREE_MEMORY_STEP: u64 = 16 * MIB;
 
 /// The plans that a model needs first. For a search that is its stored answer, or else a batch of 1.
+/// For a tuning it is the first candidate that can be built.
 pub(super) fn first_wanted(model: &Model) -> Vec<Wanted<'_>> {
     let mut all = Vec::new();
-    for ModelTarget { offer, search } in &model.targets {
+    for ModelTarget { offer, search, tuning, .. } in &model.targets {
         let stored = search.as_ref().and_then(|search| search.stored.as_ref()?.max_batch);
-        let own = model.asked.for_target(&offer.target).at_batch(stored.unwrap_or(1));
+        let mut own = model.asked.for_target(&offer.target).at_batch(stored.unwrap_or(1));
+        if let Some((start, request)) = tuning.as_ref().zip(own.tuning.as_ref()) {
+            let mut candidates = request.candidates.iter().enumerate();
+            if let Some((_, first)) = candidates.find(|(at, _)| !start.refused.contains_key(at)) {
+                own = own.as_candidate(first);
+            }
+        }
         all.push(Wanted { asked: &model.asked, offer, own });
     }
     all
@@ -58,8 +64,9 @@ impl Intake {
                 )));
             }
         }
-        let targets =
+        let mut targets =
             try_join_all(targets.iter().map(|it| self.resolve_target(&asked, it, &offers))).await?;
+        self.find_twins(&asked, &mut targets).await?;
         Ok(Model { asked, effect, targets })
     }
 
@@ -72,17 +79,34 @@ impl Intake {
         let own = asked.for_target(target);
         own.spec.validate()?;
         check_size("the list of a build's files and options", &own.spec)?;
-        if own.spec.has(Role::Plan)
-            && (own.rebuild || own.spec.recipe.is_some() || own.search.is_some())
-        {
+        let usual = |offer: &Offer| ModelTarget {
+            offer: offer.clone(),
+            search: None,
+            tuning: None,
+            twin: None,
+        };
+        if own.benchmark.is_some() {
+            return dispatch::to_time(&own.spec, target, offers).map(usual);
+        }
+        let chooses = own.search.is_some() || own.tuning.is_some() || own.build_on.is_some();
+        if own.spec.has(Role::Plan) && (own.rebuild || own.spec.recipe.is_some() || chooses) {
             return Err(Problem::input("an imported plan has no model to build")
-                .hint("Leave out `rebuild`, `recipe` and `search`."));
+                .hint("Leave out `rebuild`, `recipe`, `search`, `tuning` and `build_on`."));
         }
         if target.is_device() && own.checks().any(Check::is_on_cpu) {
             return Err(Problem::input(
                 "a device plan is always run, so its check cannot be `built`",
             )
             .hint("Use `ran` or `matched`."));
+        }
+        if let Some(tuning) = &own.tuning {
+            if own.search.is_some() || !asked.trial {
+                return Err(Problem::input("a tuning has no search, and releases nothing")
+                    .hint("Leave out `search`, and set `trial`."));
+            }
+            let (offer, refused) = dispatch::to_tune(tuning, target, offers)?;
+            let tuning = Some(TuneStart { refused, free_memory: self.free_memory(target) });
+            return Ok(ModelTarget { tuning, ..usual(&offer) });
         }
         let smallest = own.at_batch(1);
         let offer = dispatch::offer_for(&smallest.spec, smallest.check.as_ref(), target, offers)?;
@@ -92,7 +116,44 @@ impl Intake {
             }
             None => None,
         };
-        Ok(ModelTarget { offer: offer.clone(), search })
+        Ok(ModelTarget { search, ..usual(offer) })
+    }
+
+    /// Gives each target the twin that its `build_on` selects. The others build for themselves, but
+    /// a selector must be of use to some target.
+    async fn find_twins(&self, asked: &Submission, targets: &mut [ModelTarget]) -> Result<()> {
+        let selector_of = |it: &ModelTarget| asked.for_target(&it.offer.target).build_on;
+        let mut selectors = Vec::from_iter(targets.iter().filter_map(selector_of));
+        selectors.sort_by_key(Selector::to_string);
+        selectors.dedup();
+        for selector in selectors {
+            let only = std::slice::from_ref(&selector);
+            let mut offers = self.directory.offers(only).await?;
+            offers.retain(|offer| offer.serves(&asked.name.namespace));
+            let selected = Selector::resolve(only, &distinct_targets(&offers))?;
+            let mut lonely = Vec::new();
+            let mut is_used = false;
+            for own in targets.iter_mut().filter(|it| selector_of(it).as_ref() == Some(&selector)) {
+                let target = &own.offer.target;
+                let Some(roomy) = twin::roomiest(&selected, target) else {
+                    lonely.push(target.to_string());
+                    continue;
+                };
+                let mut first = asked.for_target(target).at_batch(1);
+                let tuning = twin::frugal(&first.spec, target, self.free_memory(target));
+                first.spec.options = tuning.apply(&first.spec.options);
+                let offer = dispatch::offer_for(&first.spec, first.check.as_ref(), roomy, &offers)?;
+                own.twin = Some(Twin { offer: offer.clone(), tuning });
+                is_used = true;
+            }
+            if !is_used {
+                let message = format!("`{selector}` is no twin of {}", lonely.join(" or "));
+                return Err(Problem::new(Code::Unsupported, message).hint(
+                    "--build-on takes the same GPU, TensorRT and system with more memory. `trtfarm targets` lists them.",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// `smallest` has a batch of 1.
@@ -146,14 +207,16 @@ impl Intake {
             next_order(&self.store, &self.clock, tags)
         )?;
         let mut lookup = Lookup { missing: Vec::new(), targets: Vec::new(), order };
-        for ((wanted, is_hit), ModelTarget { offer, search }) in
+        for ((wanted, is_hit), ModelTarget { offer, search, .. }) in
             wanted.iter().zip(hits).zip(&model.targets)
         {
             let is_to_be_searched = search.as_ref().is_some_and(|search| search.stored.is_none());
             if is_to_be_searched || !is_hit {
                 lookup.missing.push(offer.target.clone());
             }
+            let refits = !is_hit && !wanted.own.rebuild && self.to_refit(wanted).await?.is_some();
             lookup.targets.push(Prospect {
+                refits: refits && offer.refits(),
                 target: offer.target.clone(),
                 key: wanted.key(),
                 free_memory: self.free_memory(&offer.target),

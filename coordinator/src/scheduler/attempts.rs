@@ -7,6 +7,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use trtfarm_base::text::printable;
 use trtfarm_core::api::{Assignment, Claim, Directive};
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::fleet::Offer;
 use trtfarm_core::id::{AgentId, JobId, Serial};
 use trtfarm_core::job::{Attempt, Event, Job, JobKind, Progress};
 use trtfarm_core::name::Namespace;
@@ -134,13 +136,39 @@ impl Scheduler {
             return self.wrap_up(&record).await.map(|()| None);
         }
         // Another job for the same key may have done all that this one was for.
+        let offer = claim.slot.offers.iter().find(|offer| offer.covers(job));
         if let StartingPoint::Plan { manifest, .. } = start
-            && let Some(offer) = claim.slot.offers.iter().find(|offer| offer.covers(job))
+            && record.benchmark.is_none()
+            && let Some(offer) = offer
             && let Some(plan) = self.plans.find(&job.id.namespace, manifest).await?
             && plan.is_hit(record.check.as_ref(), offer)
         {
             return self.end(&record, Ending::Succeeded { manifest }, None).await.map(|()| None);
         }
+        let mut not_refitted = record.not_refitted.clone();
+        let (kind, existing, timing_caches) = match start {
+            StartingPoint::Gone => {
+                let diagnosis = Diagnosis::new(Cause::Environment, "`gc` has removed the plan");
+                return self.end(&record, Ending::Failed { diagnosis }, None).await.map(|()| None);
+            }
+            StartingPoint::Plan { product, .. } if record.benchmark.is_some() => {
+                (JobKind::Benchmark, Some(*product), Vec::new())
+            }
+            StartingPoint::Plan { product, .. } | StartingPoint::FromTwin(product) => {
+                (JobKind::Verify, Some(*product), Vec::new())
+            }
+            StartingPoint::Sources { refittable: Some(product), timing_caches }
+                if offer.is_some_and(Offer::refits) =>
+            {
+                (JobKind::Refit, Some(*product), timing_caches)
+            }
+            StartingPoint::Sources { refittable, timing_caches } => {
+                if refittable.is_none() && record.kind() == JobKind::Refit {
+                    not_refitted = Some("`gc` has removed the plan that was to be refitted".into());
+                }
+                (JobKind::Build, None, timing_caches)
+            }
+        };
         let attempt = Attempt {
             id: new_serial(&self.clock),
             agent: claim.agent.clone(),
@@ -160,10 +188,6 @@ impl Scheduler {
             self.metrics.started(&record.target, attempt.started.since(record.created));
         }
         tracing::info!(job = %job.id, "{} for {}: leased to {}", record.name, record.target, attempt.agent_name);
-        let (kind, existing, timing_caches) = match start {
-            StartingPoint::Plan { product, .. } => (JobKind::Verify, Some(*product), Vec::new()),
-            StartingPoint::TimingCaches(caches) => (JobKind::Build, None, caches),
-        };
         Ok(Some(Assignment {
             ticket: self.auth.issue_ticket(caller, &job.id, &attempt),
             attempt: job.attempts.len(),
@@ -175,6 +199,8 @@ impl Scheduler {
             check: record.check.clone(),
             kind: Some(kind),
             existing,
+            not_refitted,
+            benchmark: record.benchmark,
             timing_caches,
             time_limit_seconds: record.time_limit_seconds,
             heartbeat_ms: self.board.heartbeat_ms(),

@@ -54,7 +54,10 @@ impl Scheduler {
         if !filter.admits(&record) || !self.auth.may_see(caller, &record).await? {
             return Ok(None);
         }
-        let build = self.settled_view(&record).await?;
+        let mut build = self.settled_view(&record).await?;
+        if let Some(benchmark) = &mut build.benchmark {
+            benchmark.layers.clear();
+        }
         Ok(filter.status.is_none_or(|status| status == build.status).then_some(build))
     }
 }

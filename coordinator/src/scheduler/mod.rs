@@ -46,6 +46,12 @@ pub struct Scheduler {
 impl Scheduler {
     /// A job's state, as soon as it has ended or changes, or else after `wait`.
     pub async fn job(&self, id: &JobId, wait: Duration) -> Result<Build> {
+        let mut build = self.next_view(id, wait).await?;
+        self.jobs.add_refit_cost(&mut build).await?;
+        Ok(build)
+    }
+
+    async fn next_view(&self, id: &JobId, wait: Duration) -> Result<Build> {
         let record = self.store.require_job(id).await?;
         let mut changes = self.board.bus.mirror().changes([record.target.id()]);
         let on_board = || self.board.contents().queue.job(id).cloned();

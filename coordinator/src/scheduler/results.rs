@@ -1,10 +1,11 @@
 //! Taking in what an attempt delivers.
 
 use trtfarm_core::api::Report;
-use trtfarm_core::diagnosis::Diagnosis;
+use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use trtfarm_core::job::{Attempt, Event};
-use trtfarm_core::record::{Ending, JobRecord};
-use trtfarm_core::{Digest, Problem, Result};
+use trtfarm_core::record::{Ending, JobRecord, Measurement};
+use trtfarm_core::recovery::{Step, Try};
+use trtfarm_core::{Digest, Problem, Result, twin};
 
 use super::{Scheduler, note};
 use crate::auth::Ticket;
@@ -31,6 +32,16 @@ impl Scheduler {
         report: Report,
     ) -> Result<()> {
         let ended = self.store.outcome(&record.id).await?.map(|outcome| outcome.ending);
+        let is_timed = matches!(report, Report::Timed { .. });
+        let is_about_a_plan = matches!(report, Report::Built { .. } | Report::Verified { .. });
+        if (record.benchmark.is_some() && is_about_a_plan)
+            || (record.benchmark.is_none() && is_timed)
+        {
+            return Err(Problem::input(format!(
+                "that is no result for a job of the kind `{}`",
+                record.kind()
+            )));
+        }
         match (report, ended) {
             (Report::Built { product, measurement, timing, tries, replaces }, None) => {
                 let generation = if replaces {
@@ -44,15 +55,15 @@ impl Scheduler {
                 self.succeed(record, manifest, &Attempt { tries, ..attempt.clone() }).await
             }
             (Report::Verified { measurement }, None) => {
-                let StartingPoint::Plan { manifest, product } =
-                    self.plans.starting_point(record).await?
-                else {
-                    return Err(Problem::input("this job has no plan to verify"));
-                };
-                self.plans
-                    .add_verification(record, manifest, measurement, product.build_memory)
-                    .await?;
+                let manifest = self.record_run(record, measurement).await?;
                 self.succeed(record, manifest, attempt).await
+            }
+            (Report::Timed { benchmark }, None) => {
+                let manifest = record.starts_from.ok_or_else(no_plan)?;
+                self.plans.correct_latency(record, manifest, &benchmark).await?;
+                let ending = Ending::Succeeded { manifest };
+                self.jobs.end_with(record, ending, Some(attempt), Some(benchmark)).await?;
+                self.wrap_up(record).await
             }
             // The job was given up too soon. It stays failed, and the next request is a hit.
             (Report::Built { product, measurement, .. }, Some(Ending::Failed { .. })) => {
@@ -65,12 +76,50 @@ impl Scheduler {
                 let why = format!("{}, on a trivial model too", diagnosis.summary);
                 self.requeue(record, attempt, &why).await
             }
-            (Report::Failed { diagnosis, tries, .. }, None) => {
+            (Report::Failed { mut diagnosis, tries, .. }, None) => {
+                diagnosis.hints.extend(self.offer_of_twin(record, &diagnosis, &tries));
                 self.fail(record, diagnosis, &Attempt { tries, ..attempt.clone() }).await
             }
             (Report::Abandoned { why }, None) => self.requeue(record, attempt, &why).await,
             (_, Some(_)) => self.wrap_up(record).await,
         }
+    }
+
+    /// Records that a stored plan has run, and returns the target's manifest of it.
+    async fn record_run(&self, record: &JobRecord, measurement: Measurement) -> Result<Digest> {
+        match self.plans.starting_point(record).await? {
+            StartingPoint::Plan { manifest, product } => {
+                self.plans
+                    .add_verification(record, manifest, measurement, product.build_memory)
+                    .await?;
+                Ok(manifest)
+            }
+            StartingPoint::FromTwin(product) => {
+                let files = product.files().map(|file| file.sha256).chain([record.key]);
+                let needed = vec![(record.id.namespace.clone(), files.collect())];
+                let generation = self.plans.next_generation(record).await?;
+                let publish = self.plans.publish(record, generation, *product, Some(measurement));
+                self.store.protecting(&new_serial(&self.clock), needed, publish).await
+            }
+            StartingPoint::Sources { .. } | StartingPoint::Gone => Err(no_plan()),
+        }
+    }
+
+    /// For a build that ran out of memory, where a twin with more is in the farm.
+    fn offer_of_twin(&self, record: &JobRecord, why: &Diagnosis, tries: &[Try]) -> Option<String> {
+        use Cause::{LibraryAllocFailed, OutOfDeviceMemory, OutOfHostMemory};
+        let ran_out = matches!(why.cause, OutOfDeviceMemory | LibraryAllocFailed | OutOfHostMemory);
+        let could_not_run = tries.last().is_none_or(|last| last.step == Step::Verify);
+        if !ran_out || could_not_run {
+            return None;
+        }
+        let contents = self.board.contents();
+        let offers = contents.agents().flat_map(|agent| agent.info.offers());
+        let targets = offers.filter(|it| it.serves(&record.id.namespace)).map(|it| &it.target);
+        let twin = twin::roomiest(targets, &record.target)?;
+        Some(format!(
+            "Building takes more memory than running. With --build-on {twin}, that twin builds the plan, and this target only has to run it."
+        ))
     }
 
     fn has_other_agent(&self, record: &JobRecord, attempt: &Attempt) -> bool {
@@ -110,4 +159,8 @@ impl Scheduler {
             _ => self.end(record, Ending::Failed { diagnosis }, Some(attempt)).await,
         }
     }
+}
+
+fn no_plan() -> Problem {
+    Problem::input("this job has no stored plan")
 }

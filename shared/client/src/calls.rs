@@ -8,9 +8,9 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use trtfarm_core::api::{
     Agents, Assignment, Build, Builds, CheckIn, Claim, Devices, Directive, Fill, Fills, Followers,
     Held, History, IssuedToken, JobFilter, JobInputs, Jobs, Keys, LogPage, Lookup, Measurements,
-    Moved, NewPins, NewRequest, NewToken, Newest, Pins, Plans, Release, Report, RequestState,
-    Revision, Snapshot, SnapshotQuery, Submission, TagMove, TagMoves, TagStatus, Tags, Targets,
-    Task, TaskResult, TaskState, Tokens, Welcome,
+    Moved, NewBenchmark, NewPins, NewRequest, NewToken, Newest, Pins, Plans, Release, Report,
+    RequestState, Revision, Snapshot, SnapshotQuery, Submission, TagMove, TagMoves, TagStatus,
+    Tags, Targets, Task, TaskResult, TaskState, Tokens, Welcome,
 };
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::{AgentId, JobId, RequestId};
@@ -62,6 +62,10 @@ impl Client {
 
     pub async fn make_request(&self, request: &NewRequest) -> Result<RequestState> {
         self.json(Method::POST, "/v1/requests", Body::json(request)).await
+    }
+
+    pub async fn benchmark(&self, asked: &NewBenchmark) -> Result<RequestState> {
+        self.json(Method::POST, "/v1/benchmarks", Body::json(asked)).await
     }
 
     pub async fn request(&self, id: &RequestId) -> Result<RequestState> {

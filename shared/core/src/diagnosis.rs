@@ -19,6 +19,8 @@ words! {
         Environment = "environment",
         WrongOutputs = "wrong_outputs",
         Timeout = "timeout",
+        /// No candidate of a tuning was within its limits.
+        OverLimits = "over_limits",
         None = "none",
         Unknown = "unknown",
     }

@@ -19,10 +19,12 @@ use crate::target::Target;
 ///
 /// From 1, an agent asks TensorRT itself for its version, its CUDA and a plan's memory (see
 /// [`crate::misread`]), and has [`Feature::Fp16Fallback`] and [`Feature::SingleSamples`].
-pub const AGENT_REVISION: u32 = 2;
+pub const AGENT_REVISION: u32 = 3;
 /// From this revision, an agent keeps in FP32 the nodes that FP16 would ruin. If it has ONNX
 /// Runtime, it also has [`Feature::Quantisation`] and [`Feature::CpuCheck`].
 pub const SAFE_FP16_REVISION: u32 = 2;
+/// From this revision, an agent takes jobs of the kinds `refit` and `benchmark`.
+pub const REFIT_REVISION: u32 = 3;
 
 /// What turns sources into a plan. Its revision changes whenever its plans would.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -69,6 +71,7 @@ words! {
         Quantisation = "quantisation",
         /// Checking the graph of an ahead-of-time plan on the CPU.
         CpuCheck = "cpu_check",
+        Benchmarks = "benchmarks",
     }
 }
 
@@ -83,6 +86,7 @@ impl Feature {
             Self::Quantisation => "quantise a model",
             Self::CpuCheck => "check a model on the CPU",
             Self::Run => "run the plan",
+            Self::Benchmarks => "time a plan",
             Self::Imports => "run an imported plan",
             Self::Fp16Fallback => "build INT8 with FP16 to fall back on",
             Self::SingleSamples => "calibrate during a search for the batch",
@@ -106,7 +110,9 @@ impl Feature {
             Self::Imports => {
                 "A plan can hold code: an agent's owner allows that with `allow_imports = true` in agent.toml."
             }
-            Self::Fp16Fallback | Self::SingleSamples => "Upgrade trtfarm on that host.",
+            Self::Fp16Fallback | Self::SingleSamples | Self::Benchmarks => {
+                "Upgrade trtfarm on that host."
+            }
             Self::Run => {
                 "That takes a GPU of that compute capability. Without --require, the plan is only built."
             }
@@ -147,6 +153,7 @@ impl Offer {
             Feature::Quantisation | Feature::CpuCheck => {
                 self.has_safe_fp16() && self.features.contains(&Feature::Fp16Conversion)
             }
+            Feature::Benchmarks => self.agent_revision >= REFIT_REVISION,
             listed => self.features.contains(listed),
         };
         needs.iter().copied().filter(|feature| !has(feature)).collect()
@@ -154,6 +161,10 @@ impl Offer {
 
     pub fn has_safe_fp16(&self) -> bool {
         self.agent_revision >= SAFE_FP16_REVISION
+    }
+
+    pub fn refits(&self) -> bool {
+        self.agent_revision >= REFIT_REVISION
     }
 
     /// The builder that is in the key of its plan of `spec`.

@@ -49,10 +49,15 @@ words! {
         /// Builds a plan from a model, and verifies it.
         #[default]
         Build = "build",
-        /// Runs a stored plan that lacks a check.
+        /// Runs a stored plan that lacks a check, or one that a twin has built.
         Verify = "verify",
         /// Takes in a plan that was built elsewhere. No agent has a part in it.
         Import = "import",
+        /// Gives a stored plan of an equal graph the model's weights, and verifies it. If that
+        /// cannot be done, it builds.
+        Refit = "refit",
+        /// Times a stored plan.
+        Benchmark = "benchmark",
     }
 }
 

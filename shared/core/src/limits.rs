@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::api::Build;
 use crate::name::Name;
-use crate::record::Level;
+use crate::record::{Level, Measurement};
 use crate::target::TargetId;
 
 /// The budgets of one model on one target. One that cannot be checked is not met.
@@ -139,10 +139,16 @@ impl Limits {
         let show = |ms| format!("{ms:.3} ms");
         let remedy = "Set require = \"ran\"";
         let mut text = complaint(Criterion::Latency, self.latency_ms?, latency, show, remedy)?;
-        if measured.is_some_and(|it| it.gpu_shared) {
-            text += ", timed while other programs were using the GPU. --rebuild times it again";
+        if let Some(why) = measured.and_then(Measurement::disturbance) {
+            text += &format!(", timed while {why}");
         }
         Some(text)
+    }
+
+    /// Whether a plan is over its latency budget by a figure that was disturbed.
+    pub fn needs_second_timing(&self, build: &Build) -> bool {
+        let is_disturbed = build.measured.as_ref().and_then(Measurement::disturbance).is_some();
+        is_disturbed && self.check_latency(build).is_some()
     }
 
     fn check_error(&self, build: &Build) -> Option<String> {

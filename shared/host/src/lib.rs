@@ -12,7 +12,7 @@ mod warning;
 
 pub use self::disk::free as free_disk;
 pub use self::gpu::device::{Gpu, Kind};
-pub use self::gpu::load::is_busy_with_others;
+pub use self::gpu::load::{is_busy_with_others, throttling_during};
 pub use self::gpu::memory::{MemoryGauge, free_memory};
 pub use self::gpu::room::wait_for_room;
 pub use self::host::{Host, name};

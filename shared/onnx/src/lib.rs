@@ -1,5 +1,6 @@
 //! Reads ONNX models without loading their weights.
 
+pub mod constants;
 pub mod estimate;
 pub mod landmarks;
 mod nodes;

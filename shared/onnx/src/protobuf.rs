@@ -1,7 +1,9 @@
 //! A protobuf reader that seeks past what it is not asked for. A generated decoder would hold
 //! every weight in memory. Also the two kinds of field that a small model is written with.
 
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
+
+use trtfarm_base::digest::Hasher;
 
 const MAX_DEPTH: usize = 100;
 const MAX_TEXT: u64 = 1 << 20;
@@ -125,6 +127,21 @@ impl<R: Read + Seek> Reader<R> {
         self.input.read_exact(&mut bytes)?;
         self.position = end;
         Ok(bytes)
+    }
+
+    /// Adds the bytes before `end` to a digest, however many they are.
+    pub fn hash(&mut self, end: u64, hasher: &mut Hasher) -> Result<()> {
+        while self.position < end {
+            let buffered = self.input.fill_buf()?;
+            let count = buffered.len().min((end - self.position) as usize);
+            if count == 0 {
+                return Err(Fault::CutShort(Some(end)));
+            }
+            hasher.update(&buffered[..count]);
+            self.input.consume(count);
+            self.position += count as u64;
+        }
+        Ok(())
     }
 
     pub fn text(&mut self, end: u64) -> Result<String> {

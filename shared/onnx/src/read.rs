@@ -214,7 +214,7 @@ fn tensor(reader: &mut Reader, end: u64, model: &mut Model) -> Result<String> {
 pub struct ExternalData {
     pub location: String,
     pub offset: u64,
-    length: u64,
+    pub length: u64,
     backslashes: Vec<u64>,
 }
 

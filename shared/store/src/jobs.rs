@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, try_join_all};
-use trtfarm_core::check::run_key;
 use trtfarm_core::id::{JobId, Serial};
 use trtfarm_core::name::{ModelName, Namespace};
 use trtfarm_core::record::{JobRecord, Outcome};
@@ -15,7 +14,7 @@ use crate::path::{Folder, Item, JobPart, ObjectPath};
 use crate::{Store, checksum};
 
 impl Store {
-    /// The latest job for a [`run_key`], and its number among that key's jobs.
+    /// The latest job for a [`JobRecord::run_key`], and its number among that key's jobs.
     pub async fn latest_run(
         &self,
         namespace: &Namespace,
@@ -28,7 +27,7 @@ impl Store {
     /// Proposes `job` as its key's run `number`, and returns the job that got there first. This
     /// write is what makes equal requests share one build.
     pub async fn start_run(&self, number: u64, job: JobRecord) -> Result<JobRecord> {
-        let key = run_key(job.key, job.check.as_ref());
+        let key = job.run_key();
         self.objects.first(&Item::Run { key, number }.within(&job.id.namespace), job).await
     }
 

@@ -57,4 +57,14 @@ impl Store {
         }
         Ok(all)
     }
+
+    /// The same for one target.
+    pub async fn manifests_of_graph_for(
+        &self,
+        namespace: &Namespace,
+        graph: Digest,
+        target: &TargetId,
+    ) -> Result<Vec<Digest>> {
+        self.objects.names(&Folder::graph(namespace, graph).child(target)).await
+    }
 }

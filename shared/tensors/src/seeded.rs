@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use trtfarm_core::benchmark::Corner;
 use trtfarm_core::options::Options;
 use trtfarm_core::shape::{Axis, Extent, Profile, Tensor};
 use trtfarm_core::{Code, Digest, Problem, Result};
@@ -85,6 +86,16 @@ fn point(
 /// The shapes that the first profile is tuned for.
 pub fn tuned(inputs: &[Tensor], options: &Options) -> Result<Point> {
     point(inputs, options, 0, |extent| extent.opt)
+}
+
+/// One corner of one profile.
+pub fn at(inputs: &[Tensor], options: &Options, profile: usize, corner: Corner) -> Result<Point> {
+    let end: fn(&Extent) -> u64 = match corner {
+        Corner::Smallest => |extent| extent.min,
+        Corner::Tuned => |extent| extent.opt,
+        Corner::Largest => |extent| extent.max,
+    };
+    point(inputs, options, profile, end)
 }
 
 /// The smallest and the largest shapes of each profile.

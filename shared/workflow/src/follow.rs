@@ -157,6 +157,9 @@ fn counterpart<'a>(state: &'a RequestState, build: &Build) -> Option<&'a Build> 
 fn updated(build: &Build, job: Build) -> Build {
     Build {
         name: build.name.clone(),
+        // The job may be its twin's.
+        target: build.target.clone(),
+        tuning: build.tuning.clone(),
         request: build.request.clone(),
         provisional: build.provisional,
         shared: build.shared,
@@ -181,7 +184,7 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    /// Follows one model on one target, through every trial if it is a search.
+    /// Follows one model on one target, through every job that its request has for it.
     async fn follow_build(&self, build: &mut Build) -> Result<()> {
         let mut trials_told = 0;
         while is_awaited(build) {
@@ -199,6 +202,10 @@ impl Follower<'_> {
     }
 
     fn tell_trials(&self, build: &Build, told: &mut usize) {
+        for trial in build.tuning.iter().flat_map(|it| &it.candidates).skip(*told) {
+            self.progress.candidate_ended(build, trial);
+            *told += 1;
+        }
         let Some(search) = &build.batch_search else { return };
         for trial in search.trials.iter().skip(*told) {
             self.progress.trial_ended(build, trial, search.budget_bytes);
@@ -213,6 +220,12 @@ impl Follower<'_> {
         };
         if let Some(search) = build.batch_search.as_ref().filter(|it| it.max_batch.is_none()) {
             label = format!("{label}, trial {}", search.trials.len() + 1);
+        }
+        if let Some(tuning) = &build.tuning {
+            label = format!("{label}, candidate {}", tuning.candidates.len() + 1);
+        }
+        if let Some(twin) = &build.lineage.built_on {
+            label = format!("{label}, on {twin}");
         }
         let meter = self.progress.meter(&label);
         let mut attempts_told = 0;

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use trtfarm_base::{size, time};
 use trtfarm_core::api::Build;
 use trtfarm_core::batch::BatchTrial;
+use trtfarm_core::tune::Trial;
 
 pub trait Progress {
     fn say(&self, text: &str);
@@ -27,6 +28,9 @@ pub trait Progress {
 
     /// One trial of the search for `build`'s batch has ended. `budget` is in bytes.
     fn trial_ended(&self, build: &Build, trial: &BatchTrial, budget: u64);
+
+    /// One candidate of `build`'s tuning has been tried or skipped.
+    fn candidate_ended(&self, build: &Build, trial: &Trial);
 }
 
 /// Where a [`Meter`] is shown.

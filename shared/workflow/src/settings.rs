@@ -4,9 +4,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use trtfarm_base::time::parse_span_in;
 use trtfarm_core::options::{DataType, Options, TensorFormat};
 use trtfarm_core::precision::Precision;
 use trtfarm_core::record::Level;
+use trtfarm_core::selector::Selector;
 use trtfarm_core::shape::{Extent, Named, Shape};
 use trtfarm_core::{Problem, Result};
 
@@ -17,6 +19,8 @@ pub struct BuildSettings {
     pub search: SearchSettings,
     pub verify: VerifySettings,
     pub recipe: RecipeSettings,
+    /// Selects the twins with more memory that build for the targets.
+    pub build_on: Option<Selector>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -183,4 +187,13 @@ pub fn fraction(text: &str) -> Result<f64> {
         .ok_or_else(|| {
             Problem::input(format!("`{text}` is not a tolerance")).hint("Write it like 0.02 or 2%.")
         })
+}
+
+/// Reads `20ms`, `500us` or `20` as milliseconds.
+pub fn latency(text: &str) -> Result<f64> {
+    match parse_span_in(text, "ms") {
+        Some(span) if !span.is_zero() => Ok(span.as_nanos() as f64 / 1e6),
+        _ => Err(Problem::input(format!("`{text}` is not a latency"))
+            .hint("Write it like 20ms, 500us or 1.5s. A bare number is ms.")),
+    }
 }

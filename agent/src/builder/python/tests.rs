@@ -9,6 +9,7 @@ use trtfarm_core::file::Blob;
 use trtfarm_core::fixtures::device;
 use trtfarm_core::spec::Spec;
 use trtfarm_host::script::{Request, request_json};
+use trtfarm_onnx::samples;
 
 use super::*;
 use crate::builder::child::{Sandbox, Supervisor};
@@ -88,6 +89,14 @@ fn a_job_with_every_option_makes_the_golden_requests() {
     };
     let runs = [Run { profile: 0, inputs: vec![input], folder: "run0".into() }];
     assert_golden(&verify_request(&job, &runs));
+    let stops = vec![(0, vec![Corner::Tuned, Corner::Largest])];
+    let timetable = Timetable { stops, runs: runs.into(), profiled: Some(0) };
+    assert_golden(&benchmark_request(&job, &timetable));
+
+    let model = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&model, samples::convolution(Dtype::Float32).model).unwrap();
+    let constants = Constants::read(model.path()).unwrap();
+    assert_golden(&refit_request(&job, &constants, vec![constants.all[0].name.clone()]));
 }
 
 #[test]

@@ -27,8 +27,8 @@ use super::{failure, outputs, scripts};
 use crate::builder::child::Finished;
 use crate::builder::context::{COMPANIONS, JobContext, PLAN, source_path};
 use crate::builder::error::JobError;
-use crate::builder::interface::{Builder, Built, Ran, SharedBuilder};
-use crate::builder::protocol::Run;
+use crate::builder::interface::{Builder, Built, Ran, SharedBuilder, Timetable};
+use crate::builder::protocol::{Benchmarked, Run, Timed};
 
 /// A builder for each of the owner's recipes that serves `target`. `onnx` is that target's own.
 pub fn builders(
@@ -141,6 +141,24 @@ impl Builder for RecipeBuilder {
             outputs::report(job.folder, Step::Verify)
                 .map_err(|what| failure::false_success(job, Step::Verify, &what, &run))?;
         Ok(Ran { io, latency_ms, activations, peak: run.peak, ..Ran::default() })
+    }
+
+    /// A plan that the recipe's own program made has only the latency that its verifier reports.
+    async fn benchmark(
+        &self,
+        job: &JobContext<'_>,
+        timetable: &Timetable,
+    ) -> Result<Benchmarked, JobError> {
+        if let Some(next) = &self.next {
+            let job = JobContext { spec: &without_recipe(job.spec), ..*job };
+            return next.benchmark(&job, timetable).await;
+        }
+        let median_ms = self.verify(job, &[]).await?.latency_ms.ok_or_else(|| {
+            Problem::new(Code::Unsupported, "the recipe's verify command reports no latency")
+                .hint("Have its owner add `latency_ms` to its report.")
+        })?;
+        let timed = Timed { median_ms, runs_per_second: 1000.0 / median_ms, ..Timed::default() };
+        Ok(Benchmarked { runs: vec![timed], ..Benchmarked::default() })
     }
 }
 

@@ -260,15 +260,14 @@ impl Request<'_> {
     }
 }
 
-/// Runs the plan on the inputs of `run`, and exports its outputs to `export`. `values` has what
-/// each shape tensor holds, which trtexec takes as that input's shape.
+/// Runs the plan on the inputs of `run`. `values` has what each shape tensor holds, which trtexec
+/// takes as that input's shape.
 pub fn run(
     target: &Target,
     options: &Options,
     plugins: &[Plugin],
     run: &Run,
     values: &BTreeMap<String, String>,
-    export: &str,
 ) -> Result<Vec<String>> {
     let mut words = running(target, options, plugins, run.profile)?;
     let profile = options.profiles.get(run.profile);
@@ -279,7 +278,6 @@ pub fn run(
     let loaded = run.inputs.iter().filter(|input| !values.contains_key(&input.name));
     let files = loaded.map(|input| (input.name.as_str(), input.path.clone()));
     words.extend(list(target, "--loadInputs", files)?);
-    words.push(format!("--exportOutput={export}"));
     Ok(words)
 }
 

@@ -11,11 +11,11 @@ use trtfarm_host::toolchain::Toolchain;
 
 use super::arguments::Request;
 use super::call::{call, plugins};
-use super::verify;
+use super::{benchmark, verify};
 use crate::builder::context::{JobContext, TIMING_CACHE};
 use crate::builder::error::JobError;
-use crate::builder::interface::{Builder, Built, Ran, SharedBuilder};
-use crate::builder::protocol::Run;
+use crate::builder::interface::{Builder, Built, Ran, SharedBuilder, Timetable};
+use crate::builder::protocol::{Benchmarked, Run};
 use crate::builder::role::ChildRole;
 
 struct Trtexec(Toolchain);
@@ -81,5 +81,13 @@ impl Builder for Trtexec {
 
     async fn verify(&self, job: &JobContext<'_>, runs: &[Run]) -> Result<Ran, JobError> {
         verify::run(&self.0.program, job, runs).await
+    }
+
+    async fn benchmark(
+        &self,
+        job: &JobContext<'_>,
+        timetable: &Timetable,
+    ) -> Result<Benchmarked, JobError> {
+        benchmark::run(&self.0.program, job, timetable).await
     }
 }

@@ -1,6 +1,7 @@
 //! Builds and verifies with `trtexec`, on hosts that lack the Python bindings.
 
 mod arguments;
+mod benchmark;
 mod builder;
 mod call;
 

@@ -42,8 +42,8 @@ pub async fn run(program: &Path, job: &JobContext<'_>, runs: &[Run]) -> Result<R
             input_bytes += metadata.context("could not read an input for the plan")?.len();
         }
         let export = format!("{}/exported.json", run.folder);
-        let arguments =
-            arguments::run(job.target, options, &plugins, run, &held(job, run)?, &export)?;
+        let mut arguments = arguments::run(job.target, options, &plugins, run, &held(job, run)?)?;
+        arguments.push(format!("--exportOutput={export}"));
         let call = call(program, job, ChildRole::Verifier, &arguments).await?;
         add_memory(&mut ran, job, &call);
         let outputs = match read_export(job, &export).await? {
@@ -64,7 +64,7 @@ pub async fn run(program: &Path, job: &JobContext<'_>, runs: &[Run]) -> Result<R
 }
 
 /// The values of each of a run's shape tensors, as in `16x16`.
-fn held(job: &JobContext<'_>, run: &Run) -> Result<BTreeMap<String, String>> {
+pub(super) fn held(job: &JobContext<'_>, run: &Run) -> Result<BTreeMap<String, String>> {
     let inputs = run.inputs.iter().filter(|it| job.spec.options.values.contains_key(&it.name));
     inputs.map(|it| Ok((it.name.clone(), join(it.read(job.folder)?.values(), "x")))).collect()
 }

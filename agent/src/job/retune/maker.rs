@@ -5,7 +5,7 @@ use std::time::Instant;
 use trtfarm_base::size;
 use trtfarm_core::Context;
 use trtfarm_core::diagnosis::{Cause, Diagnosis};
-use trtfarm_core::record::{Measurement, PlanMemory};
+use trtfarm_core::record::{Level, Measurement, PlanMemory, Product};
 use trtfarm_core::recovery::{BuilderTuning, Step, Try};
 use trtfarm_core::spec::Spec;
 use trtfarm_diagnosis::Milestone;
@@ -13,7 +13,7 @@ use trtfarm_diagnosis::Milestone;
 use super::watchdog;
 use crate::builder::context::{JobContext, PLAN, TIMING_CACHE};
 use crate::builder::error::JobError;
-use crate::builder::interface::Built;
+use crate::builder::interface::{Built, cannot_refit};
 use crate::builder::offered::OfferedBuilder;
 use crate::job::verify;
 
@@ -63,6 +63,25 @@ impl PlanMaker<'_> {
         } else {
             self.record(tuning, Step::Build, started, Ok(plan))
         }
+    }
+
+    /// Refits a stored plan and verifies it. Nothing but a comparison can show that no weight is stale.
+    pub async fn refit(&self, stored: &Product) -> Result<VerifiedPlan, JobError> {
+        let started = Instant::now();
+        let built = self.offered.builder.refit(&self.job, stored).await?;
+        let build_seconds = started.elapsed().as_secs_f64();
+        self.job.journal().note(format_args!("refitted in {build_seconds:.1} s"));
+        let plan = VerifiedPlan { built, build_seconds, measurement: None };
+        let plan = self.verify(self.job.spec, plan).await.map_err(|error| match error {
+            JobError::Failed(why) => {
+                cannot_refit(format!("the refitted plan failed: {}", why.summary))
+            }
+            retryable => retryable,
+        })?;
+        if plan.measurement.as_ref().is_none_or(|measured| measured.level < Level::Matched) {
+            return Err(cannot_refit("the refitted plan's outputs could not be compared"));
+        }
+        Ok(plan)
     }
 
     /// Builds with the workspace of `tuning` in place of the user's. The plan is not to be kept.

@@ -9,9 +9,11 @@ use trtfarm_base::text::join;
 use trtfarm_core::api::ReleasedPlan;
 use trtfarm_core::target::Target;
 
+use super::layers::LayerDiff;
+
 #[derive(Serialize)]
 pub struct Change<'a> {
-    target: &'a Target,
+    pub target: &'a Target,
     /// `same`, `changed`, `added` or `removed`.
     change: &'static str,
     /// `tensorrt`, `model`, and the options that differ.
@@ -20,6 +22,17 @@ pub struct Change<'a> {
     upgrades: Option<&'a Target>,
     old: Option<&'a ReleasedPlan>,
     new: Option<&'a ReleasedPlan>,
+    /// With `--layers`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layers: Option<&'a LayerDiff>,
+}
+
+impl Change<'_> {
+    /// The targets of the old plan and the new one, if there are two and they differ.
+    pub fn both_targets(&self) -> Option<[&Target; 2]> {
+        let (old, new) = self.old.zip(self.new).filter(|(old, new)| old.plan != new.plan)?;
+        Some([&old.target, &new.target])
+    }
 }
 
 pub fn compare<'a>(before: &'a [ReleasedPlan], after: &'a [ReleasedPlan]) -> Vec<Change<'a>> {
@@ -37,7 +50,15 @@ pub fn compare<'a>(before: &'a [ReleasedPlan], after: &'a [ReleasedPlan]) -> Vec
         let old = own.or(predecessor);
         let causes = old.zip(new).filter(|_| change != "same").map(|(old, new)| causes(old, new));
         let upgrades = predecessor.map(|plan| &plan.target);
-        Change { target, change, causes: causes.unwrap_or_default(), upgrades, old, new }
+        Change {
+            target,
+            change,
+            causes: causes.unwrap_or_default(),
+            upgrades,
+            old,
+            new,
+            layers: None,
+        }
     };
     targets.into_values().map(one).collect()
 }
@@ -62,7 +83,7 @@ fn causes(old: &ReleasedPlan, new: &ReleasedPlan) -> Vec<String> {
     others.chain(options).collect()
 }
 
-pub fn row(Change { target, change, causes, upgrades, old, new }: &Change<'_>) -> [String; 7] {
+pub fn row(Change { target, change, causes, upgrades, old, new, .. }: &Change<'_>) -> [String; 7] {
     let pair = |texts: [Option<String>; 2]| match texts {
         [Some(old), Some(new)] if old != new => format!("{old} -> {new}"),
         [old, new] => new.or(old).unwrap_or_else(|| "-".into()),

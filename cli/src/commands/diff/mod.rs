@@ -1,17 +1,26 @@
 //! `trtfarm diff`.
 
 mod changes;
+mod layers;
+
+use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use trtfarm_client::Client;
-use trtfarm_core::api::Revision;
+use trtfarm_core::api::{Builds, Revision};
 use trtfarm_core::name::{Name, Tag};
+use trtfarm_core::target::TargetId;
 use trtfarm_core::{Code, Problem, Result};
+use trtfarm_workflow::follow::Followed;
 
 use self::changes::{compare, row};
+use self::layers::LayerDiff;
+use super::wait;
 use crate::args::release::Diff;
 use crate::context::Context;
+use crate::farm::Demand;
+use crate::signals::Signals;
 use crate::subject::{AtRevision, Several, Subject, only_tag};
 use crate::ui::report::{UNCOUNTED_LOSS, or_dash};
 use crate::ui::table;
@@ -21,24 +30,76 @@ struct Pair {
     name: Name,
     old: Option<Revision>,
     new: Option<Revision>,
+    layers: BTreeMap<TargetId, LayerDiff>,
 }
 
-pub async fn run(context: &Context<'_>, args: &Diff) -> Result<()> {
-    let client = context.connect().await?;
-    match Subject::read(context, &client, &args.old, args.all).await? {
-        Subject::One(old) => {
-            let pair = of_one(context, &client, &old, args.new.as_deref()).await?;
-            context.ui.result(&pair.json(), || pair.text());
+pub async fn run(context: &Context<'_>, signals: &mut Signals, args: &Diff) -> Result<()> {
+    let client = signals.unless_stopped(context.connect()).await?;
+    let (mut pairs, is_one) = signals.unless_stopped(pairs(context, &client, args)).await?;
+    if args.layers {
+        add_layers(context, signals, &client, &mut pairs).await?;
+    }
+    let models = Vec::from_iter(pairs.iter().map(Pair::json));
+    let text = || trtfarm_base::text::join(pairs.iter().map(Pair::text), "\n");
+    context.ui.result(&if is_one { json!(models[0]) } else { json!({"models": models}) }, text);
+    Ok(())
+}
+
+/// Also says whether one model was named.
+async fn pairs(context: &Context<'_>, client: &Client, args: &Diff) -> Result<(Vec<Pair>, bool)> {
+    Ok(match (Subject::read(context, client, &args.old, args.all).await?, &args.new) {
+        (Subject::One(old), new) => {
+            (vec![of_one(context, client, &old, new.as_deref()).await?], true)
         }
-        Subject::Several(several) => {
-            let pairs = match &args.new {
-                Some(new) => between_tags(&client, &several, &only_tag(new)?).await?,
-                None => of_last_move(&client, &several).await?,
+        (Subject::Several(several), Some(new)) => {
+            (between_tags(client, &several, &only_tag(new)?).await?, false)
+        }
+        (Subject::Several(several), None) => (of_last_move(client, &several).await?, false),
+    })
+}
+
+/// Times both plans of each target that has two. One that no agent can run is passed over, unless
+/// that leaves none.
+async fn add_layers(
+    context: &Context<'_>,
+    signals: &mut Signals,
+    client: &Client,
+    pairs: &mut [Pair],
+) -> Result<()> {
+    let agents = context.farm.start_agents(context, client, None, Demand::default()).await?;
+    let mut work = Followed::default();
+    let mut places = Vec::new();
+    let mut refusals = Vec::new();
+    for (position, pair) in pairs.iter().enumerate() {
+        let (Some(old), Some(new)) = (&pair.old, &pair.new) else { continue };
+        for change in pair.changes() {
+            let Some([before, after]) = change.both_targets() else { continue };
+            let both = async {
+                Ok([
+                    layers::submit(client, old, before).await?,
+                    layers::submit(client, new, after).await?,
+                ])
             };
-            let models = Vec::from_iter(pairs.iter().map(Pair::json));
-            let text = || trtfarm_base::text::join(pairs.iter().map(Pair::text), "\n");
-            context.ui.result(&json!({"models": models}), text);
+            match signals.unless_stopped(both).await {
+                Ok(both) => {
+                    places.push((position, after.id().clone()));
+                    for Builds { request, builds } in both {
+                        work.requests.extend(request);
+                        work.builds.extend(builds);
+                    }
+                }
+                Err(problem @ Problem { code: Code::Unsupported, .. }) => refusals.push(problem),
+                Err(problem) => return Err(problem),
+            }
         }
+    }
+    if places.is_empty() {
+        return refusals.pop().map_or(Ok(()), Err);
+    }
+    refusals.iter().for_each(|refusal| context.ui.warn(&refusal.message));
+    wait::follow(context, signals, client, &agents, &mut work, None).await?;
+    for ((position, target), both) in places.into_iter().zip(work.builds.chunks(2)) {
+        pairs[position].layers.insert(target, LayerDiff::between(&both[0], &both[1])?);
     }
     Ok(())
 }
@@ -63,7 +124,7 @@ async fn of_one(
         let message = format!("{} has no earlier revision", old.tagged);
         return Err(Problem::new(Code::NotFound, message).hint("Name two releases."));
     };
-    Ok(Pair { name: new.name.clone(), old: Some(older), new: Some(new) })
+    Ok(Pair::new(new.name.clone(), Some(older), Some(new)))
 }
 
 /// A tag's last `count` revisions, newest first. There are none if the model does not have it.
@@ -86,7 +147,7 @@ async fn between_tags(client: &Client, several: &Several, new: &Tag) -> Result<V
             latest(client, &name, &several.tag, 1),
             latest(client, &name, new, 1)
         )?;
-        Ok(Pair { name, old: old.pop(), new: new.pop() })
+        Ok(Pair::new(name, old.pop(), new.pop()))
     };
     try_join_all(names.into_iter().map(pair)).await
 }
@@ -100,7 +161,7 @@ async fn of_last_move(client: &Client, several: &Several) -> Result<Vec<Pair>> {
     let last = histories.iter().filter_map(|history| action(history)).max();
     let pair = |(name, history): (Name, Vec<Revision>)| {
         let old = if action(&history) == last { history.get(1) } else { history.first() };
-        Pair { name, old: old.cloned(), new: history.first().cloned() }
+        Pair::new(name, old.cloned(), history.first().cloned())
     };
     Ok(names.into_iter().zip(histories).map(pair).collect())
 }
@@ -110,10 +171,18 @@ fn label(revision: &Revision) -> String {
 }
 
 impl Pair {
+    fn new(name: Name, old: Option<Revision>, new: Option<Revision>) -> Self {
+        Self { name, old, new, layers: BTreeMap::new() }
+    }
+
     fn changes(&self) -> Vec<changes::Change<'_>> {
         let [old, new] =
             [&self.old, &self.new].map(|it| it.as_ref().map_or(&[][..], |it| &it.plans));
-        compare(old, new)
+        let mut changes = compare(old, new);
+        for change in &mut changes {
+            change.layers = self.layers.get(change.target.id());
+        }
+        changes
     }
 
     fn json(&self) -> Value {
@@ -128,6 +197,8 @@ impl Pair {
         let note = |it: &Revision| format!("{}: {UNCOUNTED_LOSS}\n", label(it));
         let notes: String = self.old.iter().chain(&self.new).filter(hides_loss).map(note).collect();
         let [old, new] = [&self.old, &self.new].map(|it| or_dash(it.as_ref().map(label)));
-        format!("{old} -> {new}\n{rows}{notes}")
+        let layers: String =
+            self.changes().iter().filter_map(|it| Some(it.layers?.text(it.target))).collect();
+        format!("{old} -> {new}\n{rows}{notes}{layers}")
     }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::Digest;
+use crate::benchmark::{Benchmark, BenchmarkOptions};
 use crate::check::Check;
 use crate::diagnosis::Diagnosis;
 use crate::file::Blob;
@@ -44,8 +45,14 @@ pub struct Assignment {
     /// What this attempt is to do. It is null from a coordinator that does not say.
     #[serde(default)]
     pub kind: Option<JobKind>,
-    /// For the kind `verify`: the stored plan.
+    /// For every kind but `build`: the stored plan.
     pub existing: Option<Product>,
+    /// For the kind `build`: why it is no refit, if one was asked for.
+    #[serde(default)]
+    pub not_refitted: Option<String>,
+    /// For the kind `benchmark`.
+    #[serde(default)]
+    pub benchmark: Option<BenchmarkOptions>,
     /// Newest first.
     pub timing_caches: Vec<Blob>,
     pub time_limit_seconds: Option<u64>,
@@ -87,6 +94,8 @@ pub enum Report {
     },
     /// An existing plan passed the check.
     Verified { measurement: Measurement },
+    /// An existing plan was timed.
+    Timed { benchmark: Benchmark },
     /// The build failed, and would fail again.
     Failed {
         diagnosis: Diagnosis,

@@ -6,18 +6,20 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::batch::BatchSearch;
+use crate::benchmark::Benchmark;
 use crate::check::Check;
 use crate::diagnosis::Diagnosis;
 use crate::file::Blob;
 use crate::id::{JobId, RequestId};
 use crate::job::{Attempt, JobKind, Progress, Status};
 use crate::name::Name;
-use crate::record::{JobRecord, Level, Measurement, PeakMemory, PlanMemory};
+use crate::record::{JobRecord, Level, Lineage, Measurement, PeakMemory, PlanMemory};
 use crate::scope::NamePattern;
 use crate::selector::Selector;
 use crate::spec::Spec;
 use crate::survey::Survey;
 use crate::target::Target;
+use crate::tune::Tuning;
 use crate::waiting::Waiting;
 use crate::{Digest, Timestamp};
 
@@ -76,6 +78,19 @@ pub struct Build {
     pub quantisation_loss_uncounted: bool,
     /// The search for a batch that led to it.
     pub batch_search: Option<BatchSearch>,
+    /// The candidates that it was chosen among.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
+    /// What a job of that kind measured. A list of jobs leaves out its layers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub benchmark: Option<Benchmark>,
+    #[serde(flatten)]
+    pub lineage: Lineage,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refittable: bool,
+    /// For a refittable plan: the latency of one that differs only in not being so, if one is stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unrefittable_latency_ms: Option<f64>,
     pub diagnosis: Option<Diagnosis>,
     /// Why it is queued.
     pub waiting: Option<Waiting>,
@@ -111,6 +126,11 @@ impl Build {
             survey: None,
             quantisation_loss_uncounted: false,
             batch_search: None,
+            tuning: None,
+            benchmark: None,
+            lineage: Lineage::default(),
+            refittable: false,
+            unrefittable_latency_ms: None,
             diagnosis: None,
             waiting: None,
             progress: None,

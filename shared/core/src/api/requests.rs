@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::{Build, Builds};
 use crate::batch::SearchRequest;
+use crate::benchmark::BenchmarkRequest;
 use crate::check::Check;
 use crate::id::{RequestId, Serial};
 use crate::job::{Priority, Status};
@@ -21,6 +22,7 @@ use crate::record::Effect;
 use crate::selector::Selector;
 use crate::spec::{Role, Spec};
 use crate::target::{Target, TargetId};
+use crate::tune::{Candidate, TuneRequest};
 use crate::{Digest, Problem, Timestamp};
 
 /// A request for one or more models, which the farm runs to its end.
@@ -57,6 +59,15 @@ pub struct Submission {
     /// Search each target for the largest batch, whatever batch `spec` has.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub search: Option<SearchRequest>,
+    /// Choose among these candidates, whatever `spec` and `check` are.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tuning: Option<TuneRequest>,
+    /// Selects the twins with more memory that build for the targets which have one among them.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub build_on: Option<Selector>,
+    /// With the option `refit`: the digest of the model's graph, by which a plan to refit is found.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub graph: Option<Digest>,
     /// By target id, the budgets that a plan must be within to be released.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub limits: BTreeMap<TargetId, Limits>,
@@ -93,7 +104,7 @@ pub struct Submission {
     pub note: Note,
 }
 
-/// What one target gets in place of its request's `spec`, `check`, `search` and `rebuild`.
+/// What one target gets in place of its request's fields of the same names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Variation {
     pub target: TargetId,
@@ -101,8 +112,35 @@ pub struct Variation {
     pub check: Option<Check>,
     #[serde(default, skip_serializing_if = "is_unset")]
     pub search: Option<SearchRequest>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub tuning: Option<TuneRequest>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub build_on: Option<Selector>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub graph: Option<Digest>,
+    /// A stored plan to time, in place of a build. Only `POST /v1/benchmarks` sets it.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub benchmark: Option<BenchmarkRequest>,
     #[serde(default)]
     pub rebuild: bool,
+}
+
+/// Asks for a release's plans to be timed on their devices.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct NewBenchmark {
+    pub name: Name,
+    #[serde(default)]
+    pub tag: Tag,
+    /// By default the newest.
+    pub revision: Option<u64>,
+    /// By default every target of the release that some agent can run.
+    #[serde(default)]
+    pub targets: Vec<Selector>,
+    /// Whether each layer is timed too.
+    #[serde(default)]
+    pub layers: bool,
+    #[serde(default)]
+    pub priority: Priority,
 }
 
 impl Submission {
@@ -120,6 +158,9 @@ impl Submission {
             check: None,
             check_ahead_of_time: false,
             search: None,
+            tuning: None,
+            build_on: None,
+            graph: None,
             limits: BTreeMap::new(),
             rebuild: false,
             priority: Priority::default(),
@@ -145,6 +186,10 @@ impl Submission {
             spec: self.spec.clone(),
             check: self.check.clone(),
             search: self.search.clone(),
+            tuning: self.tuning.clone(),
+            build_on: self.build_on.clone(),
+            graph: self.graph,
+            benchmark: None,
             rebuild: self.rebuild,
         };
         if !target.is_device() && !self.check_ahead_of_time {
@@ -158,8 +203,8 @@ impl Submission {
 
     /// Whether its jobs are known at once, and their success is all that its tag waits for.
     pub fn is_plain(&self) -> bool {
-        self.search.is_none()
-            && self.variations.iter().all(|variation| variation.search.is_none())
+        (self.search.is_none() && self.tuning.is_none() && self.build_on.is_none())
+            && self.variations.iter().all(Variation::is_plain)
             && !self.limits.values().any(Limits::is_set)
     }
 
@@ -180,6 +225,40 @@ impl Submission {
 }
 
 impl Variation {
+    /// One build, with nothing more to it.
+    pub fn new(target: TargetId, spec: Spec, check: Option<Check>) -> Self {
+        Self {
+            target,
+            spec,
+            check,
+            search: None,
+            tuning: None,
+            build_on: None,
+            graph: None,
+            benchmark: None,
+            rebuild: false,
+        }
+    }
+
+    fn is_plain(&self) -> bool {
+        self.search.is_none()
+            && self.tuning.is_none()
+            && self.build_on.is_none()
+            && self.benchmark.is_none()
+    }
+
+    /// One trial of its tuning.
+    #[must_use]
+    pub fn as_candidate(&self, candidate: &Candidate) -> Self {
+        let (spec, check) = (candidate.spec.clone(), candidate.check.clone());
+        Self { spec, check, tuning: None, ..self.clone() }
+    }
+
+    fn candidates(&self) -> impl Iterator<Item = &Candidate> {
+        let all = self.tuning.iter().flat_map(|tuning| &tuning.candidates);
+        all.filter(|candidate| candidate.refused.is_none())
+    }
+
     /// One trial of its search.
     #[must_use]
     pub fn at_batch(&self, batch: u64) -> Self {
@@ -191,15 +270,17 @@ impl Variation {
         trial
     }
 
-    /// Its own check, and those of its search.
+    /// Its own check, and those of its trials.
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
         let of_trials = self.search.iter().flat_map(|search| &search.checks);
-        self.check.iter().chain(of_trials.map(|it| &it.check))
+        let of_candidates = self.candidates().flat_map(|candidate| &candidate.check);
+        self.check.iter().chain(of_trials.map(|it| &it.check)).chain(of_candidates)
     }
 
     /// Every stored file that its jobs may read.
     pub fn files(&self) -> impl Iterator<Item = crate::file::Blob> {
-        let sources = self.spec.sources.iter().map(|source| source.file);
+        let specs = [&self.spec].into_iter().chain(self.candidates().map(|it| &it.spec));
+        let sources = specs.flat_map(|spec| &spec.sources).map(|source| source.file);
         sources.chain(self.checks().filter_map(|check| check.cases))
     }
 }
@@ -217,8 +298,8 @@ pub struct RequestState {
     #[serde(flatten)]
     pub checkout: Checkout,
     pub asked: NewRequest,
-    /// One for each model and target. During a search it is the trial in hand, and its
-    /// `batch_search` has those before.
+    /// One for each model and target. During a search or a tuning it is the job in hand, and its
+    /// `batch_search` or `tuning` has the trials before.
     pub builds: Vec<Build>,
     /// Why plans that were built are not released.
     pub findings: Vec<Finding>,
@@ -273,4 +354,7 @@ pub struct Prospect {
     /// Whether its agent takes a check of the level `built`.
     #[serde(default)]
     pub checks_on_cpu: bool,
+    /// Whether a stored plan would be refitted, given reference outputs.
+    #[serde(default)]
+    pub refits: bool,
 }

@@ -1,19 +1,24 @@
-//! Requests that take steps: those with a search, budgets, a lock file or several models.
+//! Requests that take steps: those with a search, a tuning, a twin, a benchmark, budgets, a lock
+//! file or several models.
 //!
 //! The store holds the request and each step that has been taken. [`advance`] is a pure function
 //! from those to the steps that are due, or to the verdict. Any coordinator may take a step, and
 //! the first record of it stands, so a request outlives its client and every coordinator.
 
+mod course;
 mod review;
 mod search;
 mod step;
+mod tune;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use self::course::Lane;
 pub use self::search::SearchStart;
-pub use self::step::{Action, History, JobStep, Step, StepId, Taken};
+pub use self::step::{Action, History, JobRole, JobStep, PlanStep, Step, StepId, Taken};
+pub use self::tune::TuneStart;
 use crate::api::{Build, NewRequest, Released, Submission, Variation};
 use crate::file::Blob;
 use crate::fleet::Offer;
@@ -23,6 +28,7 @@ use crate::limits::{Finding, Limits};
 use crate::lock::ProjectLock;
 use crate::provenance::{Checkout, Provenance};
 use crate::record::{Effect, Format};
+use crate::recovery::BuilderTuning;
 use crate::tag::Change;
 use crate::target::Target;
 use crate::{Problem, Timestamp};
@@ -58,6 +64,18 @@ pub struct Model {
 pub struct ModelTarget {
     pub offer: Offer,
     pub search: Option<SearchStart>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<TuneStart>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub twin: Option<Twin>,
+}
+
+/// The target with more memory that builds for another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Twin {
+    pub offer: Offer,
+    /// What it builds with, where the request's options are open.
+    pub tuning: BuilderTuning,
 }
 
 /// How far a request has come.
@@ -150,14 +168,11 @@ pub fn advance(request: &ManagedRequest, history: &History, now: Timestamp) -> N
     let mut builds = Vec::new();
     let mut error = None;
     for (model_index, model) in request.models.iter().enumerate() {
-        for (target_index, ModelTarget { offer, search }) in model.targets.iter().enumerate() {
-            let step = JobStep { model: model_index, target: target_index, batch: None };
-            let wanted = model.asked.for_target(&offer.target);
-            let course = match search {
-                Some(start) => search::replay(start, &wanted, step, history),
-                None => Course::of_job(step, wanted, history),
-            };
-            let optional = model.is_optional(&offer.target);
+        for (target_index, own) in model.targets.iter().enumerate() {
+            let target = &own.offer.target;
+            let lane = Lane { model: model_index, target: target_index, own, history };
+            let course = lane.course(&model.asked.for_target(target), &model.limits(target));
+            let optional = model.is_optional(target);
             due.extend(course.due);
             if !optional {
                 error = error.or(course.error);
@@ -211,26 +226,5 @@ pub fn status(builds: &[Build], findings: &[Finding]) -> Status {
         Status::Failed
     } else {
         Status::Succeeded
-    }
-}
-
-/// Where one model stands on one target.
-#[derive(Default)]
-struct Course {
-    /// The job in hand, or the result.
-    build: Option<Build>,
-    due: Option<(StepId, Action)>,
-    error: Option<Problem>,
-}
-
-impl Course {
-    fn of_job(step: JobStep, wanted: Variation, history: &History) -> Self {
-        match history.builds.get(&step) {
-            Some(build) => Self { build: Some(build.clone()), ..Self::default() },
-            None => {
-                let start = Action::Start { step, wanted: Box::new(wanted) };
-                Self { due: Some((StepId::Job(step), start)), ..Self::default() }
-            }
-        }
     }
 }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use trtfarm_base::size;
 
-use super::{Action, Course, History, JobStep, StepId};
+use super::course::{Course, Lane, without_plan};
+use super::{Action, PlanStep, StepId};
 use crate::api::{Build, Variation};
 use crate::batch::{self, BatchSearch, BatchTrial, Budget, Limit, Line, Search, Usage};
 use crate::diagnosis::{Cause, Diagnosis};
@@ -34,15 +35,8 @@ impl SearchStart {
 }
 
 /// Feeds each trial's result to the search again, up to the first that is missing or unfinished.
-pub(super) fn replay(
-    start: &SearchStart,
-    wanted: &Variation,
-    step: JobStep,
-    history: &History,
-) -> Course {
-    let trial_at = |batch| {
-        Course::of_job(JobStep { batch: Some(batch), ..step }, wanted.at_batch(batch), history)
-    };
+pub(super) fn replay(lane: &Lane<'_>, start: &SearchStart, wanted: &Variation) -> Course {
+    let trial_at = |batch| lane.plan(PlanStep::Trial(batch), wanted.at_batch(batch));
     let asked = wanted.search.clone().unwrap_or_default();
     if let Some(stored @ BatchSearch { max_batch: Some(batch), .. }) = &start.stored {
         let mut course = trial_at(*batch);
@@ -107,7 +101,7 @@ pub(super) fn replay(
     let Some(last) = builds.last() else { return trial_at(1) };
     let (max_batch, limit) = search.result();
     let answer = BatchSearch { max_batch, limit: Some(limit), ..so_far(&search, &trials, last) };
-    conclude(start, step, answer, builds, history)
+    conclude(lane, start, answer, builds)
 }
 
 /// Whether the batch that a search once chose no longer fits. Its plan may have been collected or
@@ -124,11 +118,10 @@ fn has_outgrown(stored: &BatchSearch, build: &Build, usage: Option<Usage>) -> bo
 
 /// The result of a search that has run its course. `builds` are those of its trials.
 fn conclude(
+    &Lane { model, target, history, .. }: &Lane<'_>,
     start: &SearchStart,
-    JobStep { model, target, .. }: JobStep,
     answer: BatchSearch,
     mut builds: Vec<Build>,
-    history: &History,
 ) -> Course {
     let winner = answer.trials.iter().position(|trial| Some(trial.batch) == answer.max_batch);
     let mut build = builds.swap_remove(winner.unwrap_or(builds.len() - 1));
@@ -168,17 +161,6 @@ fn usage(
         plan = Some(process.saturating_sub(start.least_context).max(weights_and_io));
     }
     Ok(Usage { plan, weights, process })
-}
-
-/// A trial that was built, as the result of a search that found no batch.
-fn without_plan(build: Build, diagnosis: Diagnosis) -> Build {
-    Build {
-        status: Status::Failed,
-        plan: None,
-        manifest: None,
-        diagnosis: Some(diagnosis),
-        ..build
-    }
 }
 
 fn unmeasured(problem: &Problem) -> Diagnosis {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::ManagedRequest;
 use crate::api::{Build, Released, Variation};
 use crate::batch::BatchSearch;
+use crate::benchmark::BenchmarkRequest;
 use crate::id::JobId;
 use crate::record::Format;
 use crate::target::TargetId;
@@ -19,8 +20,39 @@ use crate::{Digest, Problem, Result};
 pub struct JobStep {
     pub model: usize,
     pub target: usize,
-    /// Set for a trial of a search.
-    pub batch: Option<u64>,
+    pub plan: PlanStep,
+    pub role: JobRole,
+}
+
+/// Which of a target's plans a job is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PlanStep {
+    Only,
+    /// A search's trial at this batch.
+    Trial(u64),
+    /// A tuning's trial with this number.
+    Candidate(u64),
+}
+
+/// What a job does for its plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum JobRole {
+    /// Builds it on a twin, unless the target has it already.
+    Twin,
+    /// Sees to it that the target has it.
+    Own,
+    Benchmark,
+    SecondBenchmark,
+}
+
+impl JobRole {
+    /// What comes before the name of a step that has the role.
+    const PREFIXES: [(Self, &str); 4] = [
+        (Self::Twin, "twin-"),
+        (Self::Benchmark, "time-"),
+        (Self::SecondBenchmark, "retime-"),
+        (Self::Own, ""),
+    ];
 }
 
 /// Names a step, so that it is taken once.
@@ -47,6 +79,12 @@ pub enum Action {
     Start {
         step: JobStep,
         wanted: Box<Variation>,
+        /// The manifest of the plan that a twin has built for it.
+        from_twin: Option<Digest>,
+    },
+    Benchmark {
+        step: JobStep,
+        plan: BenchmarkRequest,
     },
     /// Store the answer of a search, for the next request that asks the same.
     KeepSearch {
@@ -136,11 +174,14 @@ impl History {
 impl fmt::Display for StepId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Job(JobStep { model, target, batch: None }) => {
-                write!(f, "build-{model}-{target}")
-            }
-            Self::Job(JobStep { model, target, batch: Some(batch) }) => {
-                write!(f, "trial-{model}-{target}-{batch}")
+            Self::Job(JobStep { model, target, plan, role }) => {
+                let prefix = JobRole::PREFIXES.iter().find(|(own, _)| own == role);
+                f.write_str(prefix.map_or("", |(_, prefix)| prefix))?;
+                match plan {
+                    PlanStep::Only => write!(f, "build-{model}-{target}"),
+                    PlanStep::Trial(batch) => write!(f, "trial-{model}-{target}-{batch}"),
+                    PlanStep::Candidate(number) => write!(f, "candidate-{model}-{target}-{number}"),
+                }
             }
             Self::KeepSearch { model, target } => write!(f, "search-{model}-{target}"),
             Self::Release { model, plans } => write!(f, "release-{model}-{plans}"),
@@ -154,14 +195,21 @@ impl FromStr for StepId {
 
     fn from_str(text: &str) -> Result<Self> {
         let refuse = || Problem::input(format!("`{text}` names no step"));
-        let (kind, numbers) = text.split_once('-').ok_or_else(refuse)?;
+        let mut roles = JobRole::PREFIXES.iter();
+        let with_role = roles.find_map(|(role, prefix)| Some((*role, text.strip_prefix(prefix)?)));
+        let (role, rest) = with_role.ok_or_else(refuse)?;
+        let (kind, numbers) = rest.split_once('-').ok_or_else(refuse)?;
         let numbers: Option<Vec<u64>> = numbers.split('-').map(|it| it.parse().ok()).collect();
-        let job = |model: u64, target: u64, batch| {
-            Self::Job(JobStep { model: model as usize, target: target as usize, batch })
+        let job = |model: u64, target: u64, plan| {
+            Self::Job(JobStep { model: model as usize, target: target as usize, plan, role })
         };
         Ok(match (kind, &numbers.ok_or_else(refuse)?[..]) {
-            ("build", &[model, target]) => job(model, target, None),
-            ("trial", &[model, target, batch]) => job(model, target, Some(batch)),
+            ("build", &[model, target]) => job(model, target, PlanStep::Only),
+            ("trial", &[model, target, batch]) => job(model, target, PlanStep::Trial(batch)),
+            ("candidate", &[model, target, number]) => {
+                job(model, target, PlanStep::Candidate(number))
+            }
+            _ if role != JobRole::Own => return Err(refuse()),
             ("search", &[model, target]) => {
                 Self::KeepSearch { model: model as usize, target: target as usize }
             }

@@ -69,7 +69,7 @@ declare_options! {
     profiling_verbosity: Option<ProfilingVerbosity> as Word("LEVEL"),
     /// Let the program that loads the plan keep weights in host memory
     weight_streaming: bool as Switch(""),
-    /// Let the plan's weights be replaced without a build
+    /// Make the plan refittable, and refit a stored plan of an equal graph in place of a build
     refit: bool as Switch(""),
     /// Keep full FP32 where TensorRT would use TF32
     no_tf32: bool as Switch(""),

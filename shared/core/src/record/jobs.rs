@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Format;
-use crate::check::Check;
+use crate::benchmark::{self, Benchmark, BenchmarkOptions};
+use crate::check::{Check, run_key};
 use crate::diagnosis::Diagnosis;
 use crate::file::Blob;
 use crate::fleet::{BuilderId, Feature};
@@ -17,7 +18,8 @@ use crate::spec::{Role, Spec};
 use crate::target::Target;
 use crate::{Digest, Timestamp};
 
-/// Sees to it that one generation of one key exists and passes a check. Equal requests share it.
+/// Sees to it that one generation of one key exists and passes a check, and equal requests share
+/// it. Or it times a stored plan, for one request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {
     pub format: Format,
@@ -48,6 +50,15 @@ pub struct JobRecord {
     /// Null in the first release's records. See [`Self::kind`].
     #[serde(default, skip_serializing_if = "is_unset")]
     pub kind: Option<JobKind>,
+    /// The manifest of the plan that it refits, times, or takes over from a twin.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub starts_from: Option<Digest>,
+    /// Why it builds, although a refit was asked for.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub not_refitted: Option<String>,
+    /// Set for the kind `benchmark`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub benchmark: Option<BenchmarkOptions>,
     pub created: Timestamp,
 }
 
@@ -70,6 +81,26 @@ impl JobRecord {
             (None, false, _) => JobKind::Build,
             (None, true, Some(_)) => JobKind::Verify,
             (None, true, None) => JobKind::Import,
+        }
+    }
+
+    /// Whether it was started to give its key a new plan.
+    pub fn makes_a_plan(&self) -> bool {
+        match self.kind() {
+            JobKind::Build | JobKind::Refit => true,
+            JobKind::Verify => self.starts_from.is_some(),
+            JobKind::Import | JobKind::Benchmark => false,
+        }
+    }
+
+    /// What makes another job the same job.
+    pub fn run_key(&self) -> Digest {
+        match &self.benchmark {
+            Some(options) => {
+                let parts = (&self.managed_by, self.starts_from, options);
+                Digest::of_json("trtfarm benchmark 1", &parts)
+            }
+            None => run_key(self.key, self.check.as_ref()),
         }
     }
 
@@ -97,7 +128,10 @@ impl JobRecord {
             id: self.id.clone(),
             target: self.target.id().clone(),
             builder: self.builder.clone(),
-            needs: needs(&self.spec, self.check.as_ref(), &self.target),
+            needs: match self.kind() {
+                JobKind::Benchmark => benchmark::needs(&self.spec),
+                _ => needs(&self.spec, self.check.as_ref(), &self.target),
+            },
             later_options: later::set_in(&self.spec.in_force(&self.target).options),
             priority: self.priority,
             not_before: Timestamp::from_millis(0),
@@ -134,5 +168,8 @@ pub struct Outcome {
     pub format: Format,
     pub ending: Ending,
     pub attempts: Vec<Attempt>,
+    /// What a job of that kind measured.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub benchmark: Option<Benchmark>,
     pub finished: Timestamp,
 }

@@ -11,8 +11,8 @@ use utoipa::ToSchema;
 
 pub use self::jobs::{Ending, JobRecord, Outcome, needs};
 pub use self::plans::{
-    Companion, KeyGeneration, Level, Manifest, Measurement, PeakMemory, PlanMemory, Product,
-    Verification,
+    Companion, KeyGeneration, Level, Lineage, Manifest, Measurement, PeakMemory, PlanMemory,
+    Product, Verification,
 };
 pub use self::requests::{Effect, Request, RequestOutcome, RequestedBuild};
 use crate::file::Blob;

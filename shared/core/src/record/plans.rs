@@ -13,6 +13,7 @@ use crate::misread::inflated_activations;
 use crate::name::Namespace;
 use crate::options::{is_unset, later};
 use crate::precision::Precision;
+use crate::refit::Refittable;
 use crate::shape::Tensor;
 use crate::spec::Spec;
 use crate::survey::{Agreement, InputOrigin, Survey};
@@ -91,9 +92,52 @@ pub struct Product {
     /// Set if the farm lowered the model's precision.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub survey: Option<Survey>,
+    /// Set if the farm can refit it.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub refittable: Option<Refittable>,
+    #[serde(flatten)]
+    pub lineage: Lineage,
+}
+
+/// How a plan came about, where that was not simply by a build on its own target.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Lineage {
+    /// The SHA-256 of the plan that was given new weights to make it.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub refitted_from: Option<Digest>,
+    /// Why it was built, although a refit was asked for.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub not_refitted: Option<String>,
+    /// The twin with more memory that built it.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub built_on: Option<Target>,
 }
 
 impl Product {
+    /// A plan of which nothing is known but its file.
+    pub fn of(plan: Blob) -> Self {
+        Self {
+            plan,
+            extension: None,
+            companions: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            keeps_first_axis: None,
+            settings: BTreeMap::new(),
+            memory: PlanMemory::default(),
+            graph: None,
+            precision: None,
+            metadata: BTreeMap::new(),
+            build_seconds: 0.0,
+            build_memory: PeakMemory::default(),
+            agent_revision: 0,
+            survey: None,
+            refittable: None,
+            lineage: Lineage::default(),
+        }
+    }
+
     pub fn files(&self) -> impl Iterator<Item = Blob> {
         std::iter::once(self.plan).chain(self.companions.iter().map(|companion| companion.file))
     }
@@ -159,6 +203,9 @@ pub struct Measurement {
     /// Whether other programs were keeping the GPU busy, so that the latency is too high.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub gpu_shared: bool,
+    /// What held the GPU's clocks down, with the same effect.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub throttled: Option<String>,
     /// Why the outputs were not compared, although the check had a tolerance.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub not_compared: Option<String>,
@@ -185,11 +232,16 @@ impl Measurement {
             run_memory: PeakMemory::default(),
             memory: PlanMemory::default(),
             gpu_shared: false,
+            throttled: None,
             not_compared: None,
             origin: None,
             reference: None,
             agreement: Vec::new(),
         }
+    }
+
+    pub fn disturbance(&self) -> Option<String> {
+        crate::benchmark::disturbance(self.gpu_shared, self.throttled.as_deref())
     }
 }
 

@@ -67,6 +67,10 @@ impl Capabilities {
         !self.is_classic_before(8, 2)
     }
 
+    pub fn has_engine_inspector(self) -> bool {
+        !self.is_classic_before(8, 2)
+    }
+
     pub fn has_dhwc(self) -> bool {
         !self.is_classic_before(8, 6)
     }

@@ -1,4 +1,4 @@
-//! Whether other programs are keeping a GPU busy, which slows whatever is timed on it.
+//! What slows whatever is timed on a GPU: other programs, and clocks that are held down.
 
 use std::time::Duration;
 
@@ -30,4 +30,19 @@ pub async fn is_busy_with_others(gpu: &Gpu) -> bool {
         tokio::time::sleep(LOOK_EVERY).await;
     }
     true
+}
+
+/// Waits for `work`, and says what held the GPU's clocks down meanwhile, if anything did.
+pub async fn throttling_during<T>(gpu: &Gpu, work: impl Future<Output = T>) -> (T, Option<String>) {
+    let mut work = std::pin::pin!(work);
+    let mut found = None;
+    loop {
+        found = found.or_else(|| match gpu.kind {
+            Kind::Jetson { .. } => jetson::throttling(&Sysroot::of_this_host()),
+            _ => nvml::throttling(gpu),
+        });
+        if let Ok(result) = tokio::time::timeout(LOOK_EVERY, &mut work).await {
+            return (result, found.map(str::to_owned));
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper::{Device, Nvml};
@@ -169,6 +170,20 @@ pub fn has_processes(gpu: &Gpu) -> Option<bool> {
 /// The share of the last second or less in which a kernel was running, in percent.
 pub fn utilisation(gpu: &Gpu) -> Option<u32> {
     Some(device(gpu)?.utilization_rates().ok()?.gpu)
+}
+
+/// What is holding the clocks below those that were asked for, at this instant.
+pub fn throttling(gpu: &Gpu) -> Option<&'static str> {
+    let reasons = device(gpu)?.current_throttle_reasons().ok()?;
+    let known = [
+        (ThrottleReasons::SW_THERMAL_SLOWDOWN | ThrottleReasons::HW_THERMAL_SLOWDOWN, "heat"),
+        (ThrottleReasons::SW_POWER_CAP, "its power limit"),
+        (
+            ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN | ThrottleReasons::HW_SLOWDOWN,
+            "its power supply",
+        ),
+    ];
+    known.into_iter().find_map(|(bits, why)| reasons.intersects(bits).then_some(why))
 }
 
 pub fn conditions(gpu: &Gpu) -> Conditions {

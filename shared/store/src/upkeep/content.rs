@@ -32,6 +32,8 @@ pub enum Content {
         serial: Serial,
         key: Digest,
         inputs: Vec<Digest>,
+        /// A manifest.
+        starts_from: Option<Digest>,
     },
     Outcome {
         manifest: Option<Digest>,
@@ -92,7 +94,7 @@ fn revision(path: &ObjectPath, bytes: &[u8]) -> Result<Content> {
 fn job(path: &ObjectPath, bytes: &[u8]) -> Result<Content> {
     let job: JobRecord = decode(path, bytes)?;
     let inputs = job.inputs().map(|file| file.sha256).collect();
-    Ok(Content::Job { serial: job.id.serial, key: job.key, inputs })
+    Ok(Content::Job { serial: job.id.serial, key: job.key, inputs, starts_from: job.starts_from })
 }
 
 fn outcome(path: &ObjectPath, bytes: &[u8]) -> Result<Content> {

@@ -160,8 +160,10 @@ impl<'a> Marks<'a> {
         }
         for (_, item, content) in self.objects() {
             match (item, content) {
-                (Item::Job(id, _), Content::Job { key, inputs, .. }) if open.contains(id) => {
-                    self.needed.extend(inputs.iter().chain([key]));
+                (Item::Job(id, _), Content::Job { key, inputs, starts_from, .. })
+                    if open.contains(id) =>
+                {
+                    self.needed.extend(inputs.iter().chain([key]).chain(starts_from));
                 }
                 (Item::Job(id, _), Content::Outcome { manifest }) if answering.contains(id) => {
                     self.needed.extend(manifest);

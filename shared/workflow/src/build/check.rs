@@ -83,7 +83,7 @@ fn can_differ_on_cpu(variant: &Variant<'_>, target: &Target) -> bool {
         || graph.model.precision() == Precision::Fp16
 }
 
-async fn comparison(variant: &Variant<'_>) -> Result<Option<Check>> {
+pub async fn comparison(variant: &Variant<'_>) -> Result<Option<Check>> {
     let verify = &variant.settings.verify;
     let Some(graph) = &variant.inputs.graph else {
         if verify.compares() || verify.require == Some(Level::Matched) {

@@ -12,6 +12,7 @@ use trtfarm_core::options::Dla;
 use trtfarm_core::spec::{Options, Role, SINGLE_SAMPLES, Source, Spec};
 use trtfarm_core::target::Target;
 use trtfarm_core::{Context as _, Digest, Result};
+use trtfarm_onnx::estimate::Outline;
 
 use super::profiles::{profiles, warn_of_idle_dims};
 use super::{calibration, options};
@@ -64,6 +65,8 @@ pub struct BuildInputs {
     pub reference: Option<Arc<ReferenceModel>>,
     /// Set if the batch is to be searched for. It is then 1 in `spec`.
     pub batch: Option<BatchAxis>,
+    /// With --refit: identifies the graph apart from the values of its weights.
+    pub outline: Option<Digest>,
 }
 
 /// A file that goes with a request.
@@ -213,7 +216,12 @@ impl ParsedModel {
             None => None,
         };
         let graph = graph.map(Arc::new);
-        let mut inputs = BuildInputs { spec, files: Vec::new(), graph, weights, reference, batch };
+        let outline = match graph.as_ref().filter(|_| spec.options.refit) {
+            Some(graph) => Some(Outline::open(&graph.path, &graph.location.to_string())?.digest()),
+            None => None,
+        };
+        let mut inputs =
+            BuildInputs { spec, files: Vec::new(), graph, weights, reference, batch, outline };
         let mut files =
             vec![(Role::Model, None, model.await.context("could not read the model")??)];
         for (role, path, here) in parts {

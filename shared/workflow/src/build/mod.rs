@@ -19,6 +19,7 @@ mod save;
 mod select;
 mod submit;
 mod survey;
+mod tune;
 mod vet;
 
 pub use self::convert::{Converted, convert};
@@ -30,3 +31,4 @@ pub use self::profiles::profiles_of;
 pub use self::save::save_batches;
 pub use self::select::{Selection, select};
 pub use self::submit::{Placement, Submitter};
+pub use self::tune::{TuneSettings, Tuner};

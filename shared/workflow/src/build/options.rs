@@ -120,6 +120,12 @@ fn settle_precision(plan: &mut PlanSettings, model: &Model, progress: &dyn Progr
     Ok(())
 }
 
+/// All that `target` cannot honour.
+pub fn refusal(spec: &Spec, model: &Model, target: &Target) -> Option<Problem> {
+    let answers = [spec.check_precision(model.precision(), target), spec.options.check(target)];
+    answers.into_iter().filter_map(Result::err).reduce(Problem::and)
+}
+
 /// Refuses all that a target cannot honour, and tells of what makes no difference there.
 pub fn check(
     spec: &Spec,
@@ -130,8 +136,7 @@ pub fn check(
     let mut told = Vec::new();
     let mut lacking = BTreeSet::new();
     for target in targets {
-        let answers = [spec.check_precision(model.precision(), target), spec.options.check(target)];
-        if let Some(refusal) = answers.into_iter().filter_map(Result::err).reduce(Problem::and) {
+        if let Some(refusal) = refusal(spec, model, target) {
             return Err(refusal);
         }
         // It is no refusal, since a plugin may provide it, or TensorRT may fold it away.

@@ -14,7 +14,7 @@ use crate::settings::BuildSettings;
 use crate::source::Location;
 
 /// Gives the targets that a selector matches, for the model with a name.
-type Resolver<'a> = &'a dyn Fn(&Name, &Selector) -> Result<Vec<Target>>;
+pub(super) type Resolver<'a> = &'a dyn Fn(&Name, &Selector) -> Result<Vec<Target>>;
 
 /// A model whose files have been read, and whose targets are known.
 pub struct PreparedModel<'a> {

@@ -45,11 +45,12 @@ fn named(model: &str, selection: &Selection, project: Option<&Project>) -> Resul
         ));
     }
     selection.settings.check()?;
+    let build_on = Project::expand(project, selection.settings.build_on.as_slice()).pop();
     let target = |(typed, selector): (&Selector, Selector)| TargetRequest {
         label: typed.to_string(),
         selector,
         model: model.to_owned(),
-        settings: selection.settings.clone(),
+        settings: BuildSettings { build_on: build_on.clone(), ..selection.settings.clone() },
         optional: false,
         limits: Default::default(),
         is_base: true,

@@ -25,12 +25,18 @@ use crate::Context;
 use crate::predictor::Predictor;
 
 /// Once the farm has answered, a short break in the link need not fail the command.
-const RETRY_DEADLINE: Duration = Duration::from_secs(90);
+pub(super) const RETRY_DEADLINE: Duration = Duration::from_secs(90);
 /// Each `gc` that is running can take a file once, between its upload and the request.
 const UPLOAD_RETRIES: usize = 8;
 /// A search aims by the line through these. The larger is so large that whatever does not grow
 /// with the batch is lost beside what does.
 const ESTIMATED_BATCHES: [u64; 2] = [2, 1024];
+
+/// For a farm whose coordinators lack a route.
+pub fn too_old(to: &str) -> Problem {
+    Problem::new(Code::Unsupported, format!("this farm cannot {to}"))
+        .hint("Upgrade its coordinators.")
+}
 
 /// What holds for every model of a request.
 pub struct Placement {
@@ -74,6 +80,8 @@ impl<'a> Submitter<'a> {
             time_limit_seconds: time_limit.map(|limit| limit.as_secs_f64().ceil() as u64),
             trial: tag.is_none(),
             note: note.clone(),
+            build_on: variant.settings.build_on.clone(),
+            graph: variant.inputs.outline,
             ..Submission::new(name.clone(), tag.clone().unwrap_or_default(), spec, &variant.targets)
         }
     }
@@ -122,9 +130,7 @@ impl<'a> Submitter<'a> {
             ([only], None) if only.is_plain() => self.client.submit(only).await,
             _ => match self.client.make_request(request).await {
                 Err(Problem { code: Code::NotFound, .. }) => {
-                    let message =
-                        "this farm cannot run a search, budgets or several models as one request";
-                    Err(Problem::new(Code::Unsupported, message).hint("Upgrade its coordinators."))
+                    Err(too_old("run a search, budgets or several models as one request"))
                 }
                 state => Ok(state?.into()),
             },
@@ -246,7 +252,9 @@ impl<'a> Submitter<'a> {
         for prospect in lookup.targets.iter().filter(|it| lookup.missing.contains(&it.target)) {
             let target = &prospect.target;
             if prospect.has_safe_fp16 {
-                needs_survey |= !spec.options.is_strongly_typed(target);
+                // A refit needs none, and an agent that has ONNX Runtime makes its own if it must build.
+                let can_wait = prospect.refits && prospect.checks_on_cpu;
+                needs_survey |= !spec.options.is_strongly_typed(target) && !can_wait;
             } else {
                 let progress = self.context.progress;
                 progress.warn(&format!("the agent for {target} keeps no unsafe node in FP32"));

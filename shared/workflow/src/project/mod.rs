@@ -221,7 +221,9 @@ impl Project {
                 Problem::input("it has no `path`")
                     .hint("Add one, such as path = \"models/m.onnx\".")
             })?;
-            let resolved = settings.resolve(&self.file.folder, options::read(&settings.options)?);
+            let mut resolved =
+                settings.resolve(&self.file.folder, options::read(&settings.options)?);
+            resolved.build_on = Self::expand(Some(self), resolved.build_on.as_slice()).pop();
             resolved.check()?;
             let alias = self.alias(label);
             let selector = alias.map_or_else(|| label.parse(), |it| Ok(it.select.0.clone()))?;

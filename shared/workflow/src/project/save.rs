@@ -1,4 +1,4 @@
-//! Writes the batches that searches found into the project file, and leaves the rest as it is.
+//! Writes what searches and tunings found into the project file, and leaves the rest as it is.
 
 use std::path::Path;
 
@@ -10,6 +10,43 @@ use trtfarm_core::{Context, Result};
 
 use super::settings::Settings;
 use super::{FILE_NAME, ModelRequest, Project, is_same, options};
+use crate::settings::BuildSettings;
+
+/// The keys whose values a tuning chooses, or that go with one precision only.
+const TUNED_KEYS: [&str; 12] = [
+    "precision",
+    "max_batch",
+    "fp16_fallback",
+    "best",
+    "calibration_data",
+    "calibration_cache",
+    "keep_fp32",
+    "optimization_level",
+    "preview",
+    "tactic_sources",
+    "require",
+    "tolerance",
+];
+
+/// Sets a key, and keeps the comment beside its old value.
+fn set(table: &mut dyn TableLike, key: &str, mut new: toml_edit::Value) {
+    match table.get_mut(key) {
+        Some(item) => {
+            if let Some(old) = item.as_value() {
+                *new.decor_mut() = old.decor().clone();
+            }
+            *item = Item::Value(new);
+        }
+        None => drop(table.insert(key, Item::Value(new))),
+    }
+}
+
+fn untuned(settings: Settings) -> Result<Settings> {
+    let step = "could not compare a model's settings";
+    let mut table = toml::Table::try_from(settings).context(step)?;
+    table.retain(|key, _| !TUNED_KEYS.contains(&key));
+    table.try_into().context(step)
+}
 
 pub struct Saver {
     project: Project,
@@ -53,6 +90,26 @@ impl Saver {
     /// Adds a model from the command line. One that is there must be built in the same way, or the
     /// batch that is found would not hold for it.
     pub fn add(&mut self, request: &ModelRequest) -> Result<()> {
+        let advice = "Set max_batch = \"auto\" for it there, and run `trtfarm build --save`.";
+        self.add_but_for(request, Ok, advice)
+    }
+
+    /// The same for a model that is to be tuned.
+    pub fn add_for_tuning(&mut self, request: &ModelRequest) -> Result<()> {
+        self.add_but_for(
+            request,
+            untuned,
+            "Run `trtfarm tune --save` with no model, to tune it as it is there.",
+        )
+    }
+
+    /// `without_open` takes out the settings that are yet to be chosen.
+    fn add_but_for(
+        &mut self,
+        request: &ModelRequest,
+        without_open: fn(Settings) -> Result<Settings>,
+        advice: &str,
+    ) -> Result<()> {
         let project = &self.project;
         let first = &request.targets[0];
         let unsearched = |settings: Settings| Settings {
@@ -67,7 +124,8 @@ impl Saver {
                 .unwrap_or_default(),
             ..settings
         };
-        let given = Settings::of(&first.model, &first.settings, &project.file.folder);
+        let given =
+            without_open(Settings::of(&first.model, &first.settings, &project.file.folder))?;
         let known = self.key_of(&request.name).map(|key| &project.written.models[&key]);
         let mut labels = known.map(|known| project.labels(known)).unwrap_or_default();
         let count = labels.len();
@@ -77,12 +135,11 @@ impl Saver {
             });
             let merged =
                 known.map(|known| own.map_or(Ok(known.clone()), |(_, own)| known.overlaid(own)));
-            if merged.transpose()?.is_some_and(|it| unsearched(it) != unsearched(given.clone())) {
+            let merged = merged.transpose()?.map(without_open).transpose()?;
+            if merged.is_some_and(|it| unsearched(it) != unsearched(given.clone())) {
                 let why =
                     format!("it builds {} with other settings than this command", request.name);
-                return Err(project.file.refuse(why).hint(
-                    "Set max_batch = \"auto\" for it there, and run `trtfarm build --save`.",
-                ));
+                return Err(project.file.refuse(why).hint(advice));
             }
             if !labels.iter().any(|label| is_same(label, &target.label)) {
                 labels.push(target.label.clone());
@@ -103,15 +160,42 @@ impl Saver {
     }
 
     pub(crate) fn set_batch(&mut self, name: &Name, label: &str, batch: u64) {
-        let on = table(table(self.model(name), "on"), label);
-        let mut new = toml_edit::Value::from(batch as i64);
-        if let Some(old) = on.get("max_batch").and_then(Item::as_value) {
-            *new.decor_mut() = old.decor().clone();
+        set(self.on(name, label), "max_batch", (batch as i64).into());
+    }
+
+    fn on(&mut self, name: &Name, label: &str) -> &mut dyn TableLike {
+        table(table(self.model(name), "on"), label)
+    }
+
+    /// Has one target built with `chosen`, and the model's other targets as they were.
+    pub(crate) fn set_tuned(
+        &mut self,
+        name: &Name,
+        label: &str,
+        chosen: &BuildSettings,
+    ) -> Result<()> {
+        let wanted =
+            toml_edit::ser::to_document(&Settings::of("", chosen, &self.project.file.folder))
+                .context("could not write the settings")?;
+        let listed = self.model(name).get("targets").and_then(Item::as_array);
+        let labels: Vec<String> = match listed {
+            Some(labels) => labels.iter().filter_map(|it| Some(it.as_str()?.to_owned())).collect(),
+            None => self.project.written.targets.keys().cloned().collect(),
+        };
+        for key in TUNED_KEYS {
+            if let Some(new) = wanted.get(key).and_then(Item::as_value) {
+                set(self.on(name, label), key, new.clone());
+                continue;
+            }
+            self.on(name, label).remove(key);
+            // A target cannot unset what its model has, so that moves to the other targets.
+            if let Some(shared) = self.model(name).remove(key) {
+                for other in labels.iter().filter(|other| !is_same(other, label)) {
+                    self.on(name, other).entry(key).or_insert(shared.clone());
+                }
+            }
         }
-        match on.get_mut("max_batch") {
-            Some(item) => *item = Item::Value(new),
-            None => drop(on.insert("max_batch", Item::Value(new))),
-        }
+        Ok(())
     }
 
     /// Writes the file, and returns its path.

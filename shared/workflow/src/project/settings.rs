@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trtfarm_core::options::Options;
 use trtfarm_core::record::Level;
+use trtfarm_core::selector::Selector;
 use trtfarm_core::shape::{Extent, Named, Shape};
 use trtfarm_core::{Context, Result};
 
@@ -69,6 +70,9 @@ pub struct Settings {
     pub params: Option<BTreeMap<String, Text<String>>>,
     /// The recipe's further input files.
     pub files: Option<BTreeMap<String, String>>,
+    /// A twin with more memory that builds the plan: a name from `[targets]`, or a selector.
+    #[schemars(with = "Option<String>")]
+    pub build_on: Option<Text<Selector>>,
     /// What the plan must stay within, or the build fails.
     pub budget: Option<Budget>,
     /// Settings for one of the model's targets, on top of these.
@@ -144,12 +148,13 @@ impl Settings {
                     .map(|(name, file)| (name, path_from(folder, &file)))
                     .collect(),
             },
+            build_on: it.build_on.map(|Text(selector)| selector),
         }
     }
 
     /// What a file in `folder` would say for these settings.
     pub fn of(model: &str, settings: &BuildSettings, folder: &Path) -> Self {
-        let BuildSettings { plan, search, verify, recipe } = settings.clone();
+        let BuildSettings { plan, search, verify, recipe, build_on } = settings.clone();
         let path = |path: &PathBuf| path_to(folder, &path.to_string_lossy());
         Self {
             path: Some(path_to(folder, model)),
@@ -176,6 +181,7 @@ impl Settings {
             files: some(
                 recipe.file.into_iter().map(|(n, file)| (n, path_to(folder, &file))).collect(),
             ),
+            build_on: build_on.map(Text),
             budget: None,
             on: None,
             options: options::write(&plan.options),

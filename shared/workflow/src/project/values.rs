@@ -9,7 +9,6 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use trtfarm_base::size;
-use trtfarm_base::time::parse_span_in;
 use trtfarm_base::toml_file::text;
 use trtfarm_core::{Problem, Result};
 
@@ -87,11 +86,7 @@ impl FromStr for Millis {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self> {
-        match parse_span_in(text, "ms") {
-            Some(span) if !span.is_zero() => Ok(Self(span.as_nanos() as f64 / 1e6)),
-            _ => Err(Problem::input(format!("`{text}` is not a latency"))
-                .hint("Write it like 20ms, 500us or 1.5s. A bare number is ms.")),
-        }
+        crate::settings::latency(text).map(Self)
     }
 }
 

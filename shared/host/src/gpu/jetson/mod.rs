@@ -61,6 +61,15 @@ pub fn utilisation(root: &Sysroot) -> Option<u32> {
     Some(per_mille / 10)
 }
 
+/// Whether the kernel is slowing the GPU to cool it.
+pub fn throttling(root: &Sysroot) -> Option<&'static str> {
+    let read =
+        |number: u32, file| root.read(&format!("sys/class/thermal/cooling_device{number}/{file}"));
+    let mut devices =
+        (0..).map_while(|number| Some((read(number, "type")?, read(number, "cur_state")?)));
+    devices.any(|(kind, state)| kind.contains("gpu") && state.trim() != "0").then_some("heat")
+}
+
 pub fn conditions(gpu: &Gpu, root: &Sysroot) -> Conditions {
     // The watchdog is the nvgpu driver's, which Thor does not use.
     let has_watchdog = gpu.compute_capability.0 < 11;

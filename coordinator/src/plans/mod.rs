@@ -1,11 +1,14 @@
 //! Stored plans: publishing them, recording their checks, and reading them back.
 
+mod related;
+mod start;
+
 use std::sync::Arc;
 
 use trtfarm_base::time::Clock;
 use trtfarm_core::api::{Build, PlanFile, TimingUpdate};
+use trtfarm_core::benchmark::Benchmark;
 use trtfarm_core::check::Check;
-use trtfarm_core::file::Blob;
 use trtfarm_core::fleet::Offer;
 use trtfarm_core::job::JobKind;
 use trtfarm_core::name::Namespace;
@@ -14,13 +17,11 @@ use trtfarm_core::record::{
 };
 use trtfarm_core::signing::Signer;
 use trtfarm_core::survey::Survey;
-use trtfarm_core::target::Capabilities;
 use trtfarm_core::{Digest, Problem, Result};
 use trtfarm_store::Store;
 
+pub(crate) use self::start::StartingPoint;
 use crate::files::Files;
-
-const MAX_TIMING_CACHES: usize = 8;
 
 pub struct Plans {
     pub(crate) store: Arc<Store>,
@@ -33,23 +34,6 @@ pub(crate) struct StoredPlan {
     pub digest: Digest,
     pub manifest: Manifest,
     pub checks: Vec<Verification>,
-}
-
-/// What an attempt at a job is given.
-pub(crate) enum StartingPoint {
-    /// The plan is there, and is only to be verified.
-    Plan { manifest: Digest, product: Box<Product> },
-    /// The plan is to be built, with these, newest first.
-    TimingCaches(Vec<Blob>),
-}
-
-impl StartingPoint {
-    pub fn files(&self) -> impl Iterator<Item = Blob> + use<> {
-        match self {
-            Self::Plan { product, .. } => Vec::from_iter(product.files()).into_iter(),
-            Self::TimingCaches(caches) => caches.clone().into_iter(),
-        }
-    }
 }
 
 fn meets(checks: &[Verification], check: Option<&Check>) -> bool {
@@ -88,6 +72,8 @@ impl StoredPlan {
             measured,
             kept_fp32: manifest.product.survey.iter().flat_map(Survey::kept_names).collect(),
             survey: manifest.product.survey,
+            lineage: manifest.product.lineage,
+            refittable: manifest.spec.options.refit,
             build_memory: Some(manifest.product.build_memory),
             settings: Some(manifest.product.settings),
             finished: build.finished.or(Some(manifest.created)),
@@ -134,25 +120,6 @@ impl Plans {
         check: Option<&Check>,
     ) -> Result<bool> {
         Ok(check.is_none() || meets(&self.store.verifications(namespace, manifest).await?, check))
-    }
-
-    /// Another job may have built the plan since this one was started to.
-    pub(crate) async fn starting_point(&self, job: &JobRecord) -> Result<StartingPoint> {
-        let namespace = &job.id.namespace;
-        let caches = async {
-            if !Capabilities::of(&job.target).times_tactics() {
-                return Ok(Vec::new());
-            }
-            self.store.timing_caches(namespace, job.target.id()).await
-        };
-        let built = self.store.generation(namespace, job.key, job.generation);
-        let (built, mut caches) = tokio::try_join!(built, caches)?;
-        let Some(manifest) = built else {
-            caches.truncate(MAX_TIMING_CACHES);
-            return Ok(StartingPoint::TimingCaches(caches));
-        };
-        let product = Box::new(self.store.manifest(namespace, manifest).await?.product);
-        Ok(StartingPoint::Plan { manifest, product })
     }
 
     /// The generation that comes after every stored plan of the job's key.
@@ -224,6 +191,32 @@ impl Plans {
         self.store
             .put_verification(&job.id.namespace, manifest, &self.signer.sign(&verification))
             .await
+    }
+
+    /// Puts a benchmark's latency in the place of one that was disturbed, by a further verification.
+    pub(crate) async fn correct_latency(
+        &self,
+        job: &JobRecord,
+        manifest: Digest,
+        benchmark: &Benchmark,
+    ) -> Result<()> {
+        let plan = self.get(&job.id.namespace, manifest).await?;
+        let Some((best, timing)) = plan.best_check().zip(benchmark.largest()) else {
+            return Ok(());
+        };
+        let is_better = benchmark.disturbance().is_none()
+            || Some(timing.median_ms) < best.measurement.latency_ms;
+        if best.measurement.disturbance().is_none() || !is_better {
+            return Ok(());
+        }
+        let measurement = Measurement {
+            device: Some(best.device.clone()),
+            latency_ms: Some(timing.median_ms),
+            gpu_shared: benchmark.gpu_shared,
+            throttled: benchmark.throttled.clone(),
+            ..best.measurement.clone()
+        };
+        self.add_verification(job, manifest, measurement, best.build_memory).await
     }
 
     pub(crate) async fn update_timing(
