@@ -20,7 +20,7 @@ const VERSIONS: [&str; 4] = [V8_6, V10_3, V10_16, V11];
 pub const V8_6: &str = "8.6.1.6";
 pub const V10_3: &str = "10.3.0.26";
 pub const V10_16: &str = "10.16.1.11";
-const V11: &str = "11.4.0.106";
+pub const V11: &str = "11.4.0.106";
 
 fn environment(version: &str) -> PathBuf {
     let numbers: Vec<&str> = version.split('.').collect();
@@ -34,7 +34,7 @@ pub fn host(version: &str) -> User {
 }
 
 /// One whose 8.6 has only the members that 8.2 had.
-fn host_with_old_interface() -> User {
+pub fn host_with_old_interface() -> User {
     host(V8_6).with("STANDIN_OLD_INTERFACE", "1")
 }
 
@@ -50,7 +50,7 @@ fn host_without(version: &str, name: &str) -> User {
 
 /// Runs one of the scripts in `tests/standins/bindings`, in the user's folder.
 #[track_caller]
-fn run_script(user: &User, python: &str, script: &str, arguments: &[&str]) {
+pub fn run_script(user: &User, python: &str, script: &str, arguments: &[&str]) {
     let script = repository().join("tests/standins/bindings").join(script);
     Daemon::start(user.program(tool(python)).arg(script).args(arguments)).finish(0);
 }

@@ -34,6 +34,7 @@ mod retuning;
 mod security;
 mod shown;
 mod sources;
+mod speed;
 mod toolchain;
 mod trtexec;
 mod upkeep;

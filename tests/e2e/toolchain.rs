@@ -113,7 +113,8 @@ check(golden['requests']['build']['layers'][0], protocol.LayerTypes)";
     python.args(["-B", "-c", script]).arg(folder.join("protocol.golden.json"));
     assert_eq!(
         Daemon::start(&mut python).finish(0).stdout.trim().replace('\n', " "),
-        "BuildRequest VerifyRequest Phase Error Failed Built Ran \
+        "BenchmarkRequest BuildRequest RefitRequest VerifyRequest \
+         Phase Error Failed Built Ran Refitted Benchmarked \
          ShapeRange Run TensorFile Tensor LayerTypes"
     );
 }

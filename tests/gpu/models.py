@@ -92,14 +92,22 @@ class Mask(nn.Module):
         return (images * 256).floor().to(torch.uint8)
 
 
-def small():
+def small(kernel=3):
     return nn.Sequential(
         nn.Conv2d(3, 64, 3),
         nn.ReLU(),
-        nn.Conv2d(64, 64, 3),
+        nn.Conv2d(64, 64, kernel, padding=kernel // 2 - 1),
         nn.ReLU(),
         nn.Conv2d(64, 32, 3, stride=4),
     )
+
+
+def clipped(top):
+    """Its batch normalisation stays a node of its own."""
+    layers = nn.Conv2d(3, 16, 3), nn.Hardtanh(0.0, top), nn.BatchNorm2d(16), nn.Conv2d(16, 8, 3)
+    for values in (layers[2].weight, layers[2].bias):
+        nn.init.uniform_(values)
+    return with_statistics(nn.Sequential(*layers))
 
 
 def swap():
@@ -177,5 +185,11 @@ def write_all(folder):
     for name, model in (("small", calibrated), ("small_other", small())):
         export(folder / f"{name}.onnx", model, {"images": torch.rand(1, 3, 64, 64)}, batch)
     write_cache(folder / "small.cache", calibrated, samples)
+    export(folder / "small_slower.onnx", small(7), {"images": torch.rand(1, 3, 64, 64)}, batch)
+    for name, top in (("clipped", 0.5), ("clipped_retrained", 0.5), ("clipped_higher", 0.5001)):
+        export(folder / f"{name}.onnx", clipped(top), images, batch)
+    for number in (1, 2, 3):
+        retrained = with_statistics(torchvision.models.resnet18())
+        export(folder / f"retrained{number}.onnx", retrained, images, batch)
     for name, count in (("samples", 32), ("inputs", 3), ("inputs5", 5)):
         np.savez(folder / f"{name}.npz", images=samples[:count])

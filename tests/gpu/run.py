@@ -22,6 +22,8 @@ import crowded
 import models
 import onnxruntime
 import precisions
+import speed
+import twins
 from site_under_test import Site
 
 HERE = Path(__file__).resolve().parent
@@ -91,7 +93,8 @@ def main():
         with ThreadPoolExecutor(len(sites) if arguments.side_by_side else 1) as pool:
             list(pool.map(lambda site: run_checks(site, checks, arguments.only), sites))
         for site in sites:
-            run_checks(site, [*precisions.TIMED_CHECKS, *crowded.CHECKS], arguments.only)
+            alone = [*precisions.TIMED_CHECKS, *speed.CHECKS, *crowded.CHECKS, *twins.CHECKS]
+            run_checks(site, alone, arguments.only)
     outcomes = [outcome for site in sites for outcome in site.outcomes]
     counts = [outcomes.count(outcome) for outcome in ("ok", "FAIL", "skip")]
     print("{} passed, {} failed, {} skipped".format(*counts))

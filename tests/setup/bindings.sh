@@ -24,3 +24,8 @@ bindings 8.6.1.6 "$tools/bin/python3.6" tensorrt-bindings==8.6.1
 bindings 10.3.0.26 "$tools/bin/python3.10" tensorrt-cu12-bindings==10.3.0
 bindings 10.16.1.11 python3 tensorrt-cu12-bindings==10.16.1.11
 bindings 11.4.0.106 python3 tensorrt-cu12-bindings==11.4.0.106
+# Before TensorRT 10 a refit needs NumPy. It lies apart, since nothing else may need it.
+numpy_for_3_6() {
+    "$tools/python/bin/pip" install --quiet --no-deps --no-compile --python-version 3.6 --target "$1" "$2"
+}
+once numpy-3.6 numpy_for_3_6 numpy==1.19.5

@@ -3,7 +3,8 @@
  * STANDIN_USED names a file that holds how many MiB are in use on each GPU. It is read at every
  * query. With STANDIN_OLD_DRIVER set, the driver is 470: it has CUDA 11.4, and lacks the memory
  * query that came with 510. It never lists processes. STANDIN_BUSY is the percentage of the time
- * for which other programs keep each GPU busy. */
+ * for which other programs keep each GPU busy. STANDIN_THROTTLED names a file, and each GPU is too
+ * hot while that exists. */
 #include <unistd.h>
 
 #include "gpus.h"
@@ -107,6 +108,13 @@ int nvmlDeviceGetUtilizationRates(Gpu *gpu, unsigned rates[2]) {
     const char *busy = getenv("STANDIN_BUSY");
     rates[0] = rates[1] = busy ? atoi(busy) : 0;
     return gpu->parent ? NOT_SUPPORTED : SUCCESS;
+}
+
+int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu *gpu, unsigned long long *reasons) {
+    enum { IDLE = 0x1, SW_THERMAL_SLOWDOWN = 0x20 };
+    const char *path = getenv("STANDIN_THROTTLED");
+    *reasons = path && access(path, F_OK) == 0 ? SW_THERMAL_SLOWDOWN : IDLE;
+    return SUCCESS;
 }
 
 int nvmlDeviceGetMigMode(Gpu *gpu, unsigned *current, unsigned *pending) {

@@ -247,6 +247,20 @@ def spoil(array, factor):
     return (array + offset) * factor if array.dtype.kind == "f" else array
 
 
+def export_times(options, ms):
+    """Ten runs of `ms` each, and one layer that takes all of it."""
+    copy = 0 if "--noDataTransfers" in options else 0.25
+    times = {"h2dMs": copy, "computeMs": ms, "d2hMs": copy / 2}
+    spans = [{"startComputeMs": run * ms, "endComputeMs": (run + 1) * ms} for run in range(10)]
+    exports = {
+        "--exportTimes": [{**times, **span} for span in spans],
+        "--exportProfile": [{"count": 10}, {"name": "a + b", "timeMs": 10 * ms, "averageMs": ms}],
+        "--exportLayerInfo": {"Layers": ["a + b"]},
+    }
+    for flag in filter(options.__contains__, exports):
+        Path(options.get(flag)).write_text(json.dumps(exports[flag]))
+
+
 def infer(options, facts, graph):
     import onnxruntime
 
@@ -265,6 +279,7 @@ def infer(options, facts, graph):
     for label in ("Latency", "GPU Compute Time"):
         percentiles = ", ".join(f"percentile({share}%) = {ms}" for share in (90, 95, 99))
         say("I", f"{label}: min = {ms}, max = {ms}, mean = {ms}, median = {ms}, {percentiles}")
+    export_times(options, float(ms.split()[0]))
     factor = {"wrong outputs": -1, "nan": float("nan"), "overflow": float("inf")}.get(FAULT, 1)
     if VERSION >= (11, 0) and "--includeDataTransfers" not in options:
         factor = 0

@@ -39,8 +39,8 @@ def unpack(path, version, gpu):
             "The engine plan file is not compatible with this version of TensorRT, "
             f"expecting library version {ours} got {theirs}, please rebuild."
         )
-    # The real one lets another model of the same capability try, and then it may fail to allocate.
-    if facts["gpu"] != gpu:
+    # As the real one does, it lets another model of the same capability try.
+    if facts["gpu"]["capability"] != gpu["capability"]:
         raise refuse(
             "The engine plan file is generated on an incompatible device, expecting compute "
             f"{gpu['capability']} got compute {facts['gpu']['capability']}, please rebuild."

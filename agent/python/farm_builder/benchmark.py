@@ -55,7 +55,7 @@ def benchmark(request: BenchmarkRequest, events: Events) -> None:
     if request["profiled_run"] is not None:
         events.phase("timing the layers")
         execute, _ = plan.bind(runs[request["profiled_run"]])
-        layers = time_layers(plan, execute)
+        layers = time_layers(plan.session.trt, plan, execute)
         information = write_layer_information(plan)
     events.send(
         Benchmarked(event="benchmarked", runs=timed, layers=layers, layer_information=information)
@@ -105,8 +105,7 @@ def copy_milliseconds(cuda: Cuda, buffers: List[Tuple[int, int]], to_gpu: bool) 
     return percentile(times, 50)
 
 
-def time_layers(plan: Loaded, execute: Execute) -> List[Layer]:
-    trt = plan.session.trt
+def time_layers(trt: Any, plan: Loaded, execute: Execute) -> List[Layer]:
     reported: List[Tuple[str, float]] = []
 
     class Profiler(trt.IProfiler):

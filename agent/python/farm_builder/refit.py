@@ -21,7 +21,7 @@ def refit(request: RefitRequest, events: Events) -> None:
     names = set(refitter.get_all_weights())
 
     events.phase("refitting")
-    # TensorRT reads the new weights only when it refits, so whatever holds them must live till then.
+    # TensorRT reads the new weights only when it refits, so their holder must live till then.
     holder: Any
     if hasattr(trt, "OnnxParserRefitter"):
         # The parser folds a batch normalisation's weights into others, and refits those.

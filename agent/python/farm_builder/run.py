@@ -150,7 +150,9 @@ def own_inputs(trt: Any, engine: Any, is_implicit: bool, corner: str) -> List[Tu
     return inputs
 
 
-def write_zeros(inputs: List[Tuple[str, Any, Any]], request: VerifyRequest, corner: str) -> List[TensorFile]:
+def write_zeros(
+    inputs: List[Tuple[str, Any, Any]], request: VerifyRequest, corner: str
+) -> List[TensorFile]:
     """A file of zeros for each input, in the shape that the user has given it, if any. A shape
     tensor gets its values at that corner."""
     given: Dict[str, Any] = request["shapes"]
@@ -166,8 +168,6 @@ def write_zeros(inputs: List[Tuple[str, Any, Any]], request: VerifyRequest, corn
         written.append(TensorFile(name=name, dtype=dtype_name(dtype), shape=shape, path=path))
         with open(path, "wb") as file:
             if name in values:
-                array.array(ARRAY_CODES[dtype_name(dtype)], values[name][corner]).tofile(
-                    file
-                )
+                array.array(ARRAY_CODES[dtype_name(dtype)], values[name][corner]).tofile(file)
             file.truncate(byte_size(padded(shape, request["multiples"].get(name, [])), dtype))
     return written

@@ -34,8 +34,8 @@ use trtfarm_core::{Result, Timestamp, fixtures};
 use trtfarm_store::Store;
 use trtfarm_store::backend::Backend;
 
-pub use self::agent::Gpu::{self, Nano, T4};
-pub use self::agent::{Model, model};
+pub use self::agent::Gpu::{self, Nano, SmallNano, T4};
+pub use self::agent::{Model, graph, model};
 pub use self::bucket::{Bucket, Mishap};
 
 pub const LEASE: Duration = Duration::from_secs(20);

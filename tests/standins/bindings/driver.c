@@ -1,5 +1,7 @@
 /* Stands in for the part of libcuda.so.1 that running a plan needs. Its memory is the host's, and it
  * refuses a copy that leaves an allocation. gpus.h says how to list the GPUs. */
+#include <time.h>
+
 #include "../gpus.h"
 
 enum { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DEVICE = 100 };
@@ -89,3 +91,34 @@ static int copy(void *to, const void *from, size_t size, const void *on_device) 
 
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t size) { return copy(to, from, size, to); }
 int cuMemcpyDtoH_v2(void *to, const void *from, size_t size) { return copy(to, from, size, from); }
+
+int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t size, void *stream) {
+    return standin_is_stream(stream) ? cuMemcpyHtoD_v2(to, from, size) : INVALID_VALUE;
+}
+
+int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t size, void *stream) {
+    return standin_is_stream(stream) ? cuMemcpyDtoH_v2(to, from, size) : INVALID_VALUE;
+}
+
+int cuMemAllocHost_v2(void **address, size_t size) { return (*address = malloc(size)) ? SUCCESS : OUT_OF_MEMORY; }
+
+int cuMemFreeHost(void *address) {
+    free(address);
+    return SUCCESS;
+}
+
+/* All work is done as it is queued, so an event is the time at which it was recorded. */
+typedef struct timespec Event;
+
+int cuEventCreate(Event **event, unsigned flags) { return (*event = calloc(1, sizeof(Event))) ? SUCCESS : OUT_OF_MEMORY; }
+int cuEventSynchronize(Event *event) { return event->tv_sec ? SUCCESS : INVALID_VALUE; }
+
+int cuEventRecord(Event *event, void *stream) {
+    clock_gettime(CLOCK_MONOTONIC, event);
+    return standin_is_stream(stream) ? SUCCESS : INVALID_VALUE;
+}
+
+int cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
+    *milliseconds = (end->tv_sec - start->tv_sec) * 1e3 + (end->tv_nsec - start->tv_nsec) / 1e6;
+    return *milliseconds >= 0 ? SUCCESS : INVALID_VALUE;
+}

@@ -131,8 +131,25 @@ def run(model, types, inputs):
     }
 
 
+def weights(model):
+    """The bytes of the initializers that TensorRT could refit: here, those of convolutions."""
+    graph = parse(model).graph
+    convolved = {name for node in graph.node if node.op_type == "Conv" for name in node.input}
+    return {
+        tensor.name: tensor.raw_data for tensor in graph.initializer if tensor.name in convolved
+    }
+
+
+def with_weights(model, given):
+    parsed = parse(model)
+    for tensor in parsed.graph.initializer:
+        tensor.raw_data = given.get(tensor.name, tensor.raw_data)
+    return parsed.SerializeToString()
+
+
 def main():
-    functions = {each.__name__: each for each in (load, describe, output_shapes, run)}
+    known = load, describe, output_shapes, run, weights, with_weights
+    functions = {each.__name__: each for each in known}
     while sys.stdin.buffer.peek():
         name, arguments = pickle.load(sys.stdin.buffer)
         try:

@@ -3,7 +3,7 @@
 #include <stddef.h>
 
 /* `tensorrt_libs` sets this when it is imported. */
-extern void *(*standin_create)(const char *kind, void *logger, void *network);
+extern void *(*standin_create)(const char *kind, void *logger, void *subject);
 
 #if defined LIB_nvinfer
 
@@ -21,14 +21,16 @@ int getInferLibPatchVersion(void) { return PATCH; }
 int getInferLibBuildVersion(void) { return BUILD; }
 #endif
 
-void *(*standin_create)(const char *kind, void *logger, void *network);
+void *(*standin_create)(const char *kind, void *logger, void *subject);
 
 /* Objects are destroyed even after Python has shut down, so their destructor has to be in C. */
 void standin_destructor(void) {}
 
 void *createInferBuilder_INTERNAL(void *logger) { return standin_create("builder", logger, NULL); }
 void *createInferRuntime_INTERNAL(void *logger) { return standin_create("runtime", logger, NULL); }
-void *createInferRefitter_INTERNAL(void) { return NULL; }
+void *createInferRefitter_INTERNAL(void *engine, void *logger) {
+    return standin_create("refitter", logger, engine);
+}
 void *getPluginRegistry(void) { return standin_create("registry", NULL, NULL); }
 void *getBuilderPluginRegistry(void) { return NULL; }
 
@@ -37,7 +39,9 @@ void *getBuilderPluginRegistry(void) { return NULL; }
 void *createNvOnnxParser_INTERNAL(void *network, void *logger) {
     return standin_create("parser", logger, network);
 }
-void *createNvOnnxParserRefitter_INTERNAL(void) { return NULL; }
+void *createNvOnnxParserRefitter_INTERNAL(void *refitter, void *logger) {
+    return standin_create("parser refitter", logger, refitter);
+}
 int getNvOnnxParserVersion(void) { return 100; }
 
 #elif defined LIB_nvinfer_plugin

@@ -18,14 +18,12 @@ const TIMES: &str = "times.json";
 const PROFILE: &str = "profile.json";
 const LAYER_INFORMATION: &str = "layers.json";
 
-/// One run, in milliseconds. TensorRT 8.0 and 8.2 have other names for the copies.
+/// One run, in milliseconds.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Run {
     compute_ms: f64,
-    #[serde(alias = "inMs")]
     h2d_ms: f64,
-    #[serde(alias = "outMs")]
     d2h_ms: f64,
     start_compute_ms: f64,
     end_compute_ms: f64,

@@ -32,12 +32,6 @@ const UPLOAD_RETRIES: usize = 8;
 /// with the batch is lost beside what does.
 const ESTIMATED_BATCHES: [u64; 2] = [2, 1024];
 
-/// For a farm whose coordinators lack a route.
-pub fn too_old(to: &str) -> Problem {
-    Problem::new(Code::Unsupported, format!("this farm cannot {to}"))
-        .hint("Upgrade its coordinators.")
-}
-
 /// What holds for every model of a request.
 pub struct Placement {
     /// With none, nothing is released.
@@ -130,7 +124,9 @@ impl<'a> Submitter<'a> {
             ([only], None) if only.is_plain() => self.client.submit(only).await,
             _ => match self.client.make_request(request).await {
                 Err(Problem { code: Code::NotFound, .. }) => {
-                    Err(too_old("run a search, budgets or several models as one request"))
+                    let message =
+                        "this farm cannot run a search, budgets or several models as one request";
+                    Err(Problem::new(Code::Unsupported, message).hint("Upgrade its coordinators."))
                 }
                 state => Ok(state?.into()),
             },

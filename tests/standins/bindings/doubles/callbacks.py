@@ -50,6 +50,13 @@ class Monitor(Foreign):
         return goes_on
 
 
+class Profiler(Foreign):
+    interface = "IProfiler"
+
+    def report(self, name, milliseconds):
+        self.call("reportLayerTime", VOID, c_text(name), ctypes.c_float(milliseconds))
+
+
 class Calibrator(Foreign):
     interface = "IInt8Calibrator"
 

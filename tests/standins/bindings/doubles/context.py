@@ -1,14 +1,26 @@
 """An execution context, which runs the model on the stand-in driver's memory.
 
-Each run adds a line to the file STANDIN_RUNS, with its profile and its inputs' shapes.
+Each run adds a line to the file STANDIN_RUNS, with its profile and its inputs' shapes. A
+profiler is told that each node has taken a millisecond.
 """
 
 import json
 import os
 
 from . import host
-from .abi import BOOL, DIMS, DIMS_COPIED_IN_8, INT, POINTER, POINTERS, TEXT, Played, virtual
-from .callbacks import ALIGNMENT, OutputAllocator
+from .abi import (
+    BOOL,
+    DIMS,
+    DIMS_COPIED_IN_8,
+    INT,
+    POINTER,
+    POINTERS,
+    TEXT,
+    Played,
+    setting,
+    virtual,
+)
+from .callbacks import ALIGNMENT, OutputAllocator, Profiler
 from .graph import byte_size
 from .host import require
 
@@ -19,7 +31,10 @@ class Context(Played):
     def __init__(self, engine):
         super().__init__(engine.logger)
         self.engine, self.addresses, self.allocators = engine, {}, {}
+        self.profiler = None
         self.select(0)
+
+    setProfiler, getProfiler = setting("profiler", POINTER)
 
     def select(self, profile):
         """Each input with an open axis then needs a shape again."""
@@ -56,6 +71,8 @@ class Context(Played):
                 allocator.notify_shape(name, shape)
             require(address, f"Neither address or allocator is set for output tensor {name}.")
             host.upload(address, data)
+        for name in self.engine.graph.layer_names() if self.profiler else []:
+            Profiler(self.profiler).report(name, 1.0)
         with open(os.environ.get("STANDIN_RUNS", os.devnull), "a") as runs:
             runs.write(json.dumps({"profile": self.profile, "shapes": shapes}) + "\n")
         return True

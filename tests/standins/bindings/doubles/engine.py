@@ -1,6 +1,7 @@
 """The runtime, and the engines that it loads."""
 
 import ctypes
+import json
 
 import tensorrt_bindings as trt
 
@@ -9,6 +10,7 @@ from .abi import BOOL, DIMS, INT, OBJECT, POINTER, SIZE, TEXT, Played, enum, set
 from .context import Context
 from .graph import Graph
 from .host import require
+from .memory import HostMemory
 
 
 class Runtime(Played):
@@ -25,6 +27,18 @@ class Runtime(Played):
     def deserializeCudaEngine(self, address, size):
         facts, model = plan.unpack(ctypes.string_at(address, size), self.is_host_code_allowed)
         return Engine(self.logger, facts, Graph(model))
+
+
+class Inspector(Played):
+    interface = "VEngineInspector"
+
+    def __init__(self, engine):
+        super().__init__(engine.logger)
+        self.engine = engine
+
+    @virtual(TEXT, INT)
+    def getEngineInformation(self, _format):
+        return json.dumps({"Layers": self.engine.graph.layer_names()})
 
 
 class Engine(Played):
@@ -62,6 +76,14 @@ class Engine(Played):
     @virtual(OBJECT)
     def createExecutionContext(self):
         return Context(self)
+
+    @virtual(OBJECT)
+    def createEngineInspector(self):
+        return Inspector(self)
+
+    @virtual(OBJECT)
+    def serialize(self):
+        return HostMemory(self.logger, plan.pack(self.facts, self.graph.model))
 
     @virtual(INT)
     def getNbOptimizationProfiles(self):

@@ -6,13 +6,16 @@ from .callbacks import Logger
 from .engine import Runtime
 from .host import Refused
 from .network import Parser
+from .refitter import ParserRefitter, Refitter
 from .registry import Registry
 
+WITH_A_SUBJECT = {"parser": Parser, "refitter": Refitter, "parser refitter": ParserRefitter}
 
-def create(kind, logger_address, network_address):
+
+def create(kind, logger_address, subject_address):
     logger = Logger(logger_address)
-    if kind == "parser":
-        return Parser(logger, OBJECTS[network_address]).address
+    if kind in WITH_A_SUBJECT:
+        return WITH_A_SUBJECT[kind](logger, OBJECTS[subject_address]).address
     try:
         return {"builder": Builder, "runtime": Runtime, "registry": Registry}[kind](logger).address
     except Refused as refusal:

@@ -47,6 +47,9 @@ class Graph:
     def from_file(cls, path):
         return cls(ask("load", path))
 
+    def layer_names(self):
+        return [node["name"] or node["operator"] for node in self.nodes]
+
     def output_shapes(self, input_shapes):
         """An axis is -1 where it follows an open axis of an input, or the data."""
         return ask("output_shapes", self.model, input_shapes)

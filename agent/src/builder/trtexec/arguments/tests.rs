@@ -130,15 +130,12 @@ fn a_run_names_its_profile_its_dynamic_shapes_and_every_input() {
     };
     let second = Run { profile: 1, inputs: vec![input("x"), input("fixed")], folder: "r".into() };
     assert_eq!(
-        run(&target("11.0.0.1", None), &options, &[], &second, &BTreeMap::new(), "r/o").unwrap()
-            [3..]
+        run(&target("11.0.0.1", None), &options, &[], &second, &BTreeMap::new()).unwrap()[3..]
             .join(" "),
         "--includeDataTransfers --noCudaGraph --noSpinWait --useProfile=1 --shapes=x:2x3 \
-         --loadInputs=x:r/x.raw,fixed:r/fixed.raw --exportOutput=r/o"
+         --loadInputs=x:r/x.raw,fixed:r/fixed.raw"
     );
-    assert!(
-        run(&target("8.6.1.6", None), &options, &[], &second, &BTreeMap::new(), "r/o").is_err()
-    );
+    assert!(run(&target("8.6.1.6", None), &options, &[], &second, &BTreeMap::new()).is_err());
     let largest = run_largest(&target("10.0.1.6", None), &options, &[]).unwrap();
     assert_eq!(largest[3..], ["--shapes=x:64x3"]);
 }

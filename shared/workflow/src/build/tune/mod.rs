@@ -25,7 +25,7 @@ use super::check::{self, References};
 use super::inputs::{Attached, BuildInputs, ParsedModel};
 use super::options;
 use super::prepare::{Resolver, Variant};
-use super::submit::{RETRY_DEADLINE, too_old};
+use super::submit::RETRY_DEADLINE;
 use crate::predictor::{Predictor, largest_shapes};
 use crate::project::{ModelRequest, Saver, TargetRequest};
 use crate::settings::{BuildSettings, MaxBatch};
@@ -38,6 +38,19 @@ struct Prepared {
     batch: Option<u64>,
     settings: BuildSettings,
     inputs: BuildInputs,
+}
+
+impl Prepared {
+    fn unchecked(&self) -> Candidate {
+        Candidate {
+            precision: self.precision,
+            batch: self.batch,
+            spec: self.inputs.spec.clone(),
+            check: None,
+            least_memory: None,
+            refused: None,
+        }
+    }
 }
 
 /// The targets of one model that have the same settings and limits.
@@ -53,6 +66,13 @@ struct Group<'a> {
 impl Group<'_> {
     fn targets(&self) -> impl Iterator<Item = &Target> {
         self.matches.iter().flat_map(|(_, targets)| targets)
+    }
+
+    /// One that has no targets yet.
+    fn submission(&self, priority: Priority) -> Submission {
+        let spec = self.candidates[0].inputs.spec.clone();
+        let usual = Submission::new(self.name.clone(), Tag::default(), spec, []);
+        Submission { trial: true, priority, ..usual }
     }
 
     fn refusal(&self, candidate: &Prepared, target: &Target) -> Option<String> {
@@ -163,6 +183,13 @@ impl<'a> Tuner<'a> {
     /// Computes the references, uploads, and makes the request.
     pub async fn submit(&self, client: &Client, priority: Priority) -> Result<Builds> {
         let client = client.with_retries_for(RETRY_DEADLINE);
+        // What the farm would refuse is refused before any reference is computed.
+        for group in &self.groups {
+            let unchecked = Vec::from_iter(group.candidates.iter().map(Prepared::unchecked));
+            let mut submission = group.submission(priority);
+            self.add_targets(&mut submission, group, &unchecked);
+            client.look_up(&submission).await?;
+        }
         let mut models: Vec<Submission> = Vec::new();
         for group in &self.groups {
             let meter = self.context.progress.meter(&group.name.to_string());
@@ -174,19 +201,23 @@ impl<'a> Tuner<'a> {
                 client.upload(&group.name.namespace, &file.local, &count).await?;
             }
             if models.last().is_none_or(|last| last.name != *group.name) {
-                let spec = candidates[0].spec.clone();
-                let usual = Submission::new(group.name.clone(), Tag::default(), spec, []);
-                models.push(Submission { trial: true, priority, ..usual });
+                models.push(group.submission(priority));
             }
             let submission = models.last_mut().expect("one has just been seen or added");
-            for target in group.targets() {
-                submission.targets.push(target.into());
-                submission.variations.push(self.variation(group, &candidates, target));
-            }
+            self.add_targets(submission, group, &candidates);
         }
-        match client.make_request(&NewRequest::of(models)).await {
-            Err(Problem { code: Code::NotFound, .. }) => Err(too_old("tune")),
-            state => Ok(state?.into()),
+        Ok(client.make_request(&NewRequest::of(models)).await?.into())
+    }
+
+    fn add_targets(
+        &self,
+        submission: &mut Submission,
+        group: &Group<'_>,
+        candidates: &[Candidate],
+    ) {
+        for target in group.targets() {
+            submission.targets.push(target.into());
+            submission.variations.push(self.variation(group, candidates, target));
         }
     }
 
@@ -226,7 +257,7 @@ impl<'a> Tuner<'a> {
                 true => Some(self.checks(group, &alike[0], meter, &mut files).await?),
                 false => None,
             };
-            for Prepared { precision, batch, inputs, .. } in alike {
+            for prepared @ Prepared { batch, inputs, .. } in alike {
                 let mut least_memory = None;
                 if let Some((predictor, profile)) =
                     predictor.as_ref().zip(inputs.spec.options.profiles.first())
@@ -236,14 +267,8 @@ impl<'a> Tuner<'a> {
                     least_memory = estimate.ok().map(|it| it.total().low);
                 }
                 files.extend(inputs.files.iter().cloned());
-                candidates.push(Candidate {
-                    precision: *precision,
-                    batch: *batch,
-                    spec: inputs.spec.clone(),
-                    check: checks.as_ref().and_then(|it| check_at(it, *batch)),
-                    least_memory,
-                    refused: None,
-                });
+                let check = checks.as_ref().and_then(|it| check_at(it, *batch));
+                candidates.push(Candidate { check, least_memory, ..prepared.unchecked() });
             }
         }
         Ok((candidates, files))

@@ -16,11 +16,11 @@ for path in FOLDER.glob("*.so.*"):
 
 
 @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
-def create(kind, logger, network):
+def create(kind, logger, subject):
     # The doubles use the binding module's enums, so they cannot be imported before it is.
     from doubles import factory
 
-    return factory.create(kind.decode(), logger, network)
+    return factory.create(kind.decode(), logger, subject)
 
 
 for path in FOLDER.glob("libnvinfer.so.*"):
