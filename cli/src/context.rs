@@ -72,6 +72,7 @@ impl<'a> Context<'a> {
                 named: flags_or_variable(&global.python, "TRTFARM_PYTHON"),
                 trtexec: flags_or_variable(&global.trtexec, "TRTFARM_TRTEXEC"),
             },
+            found_runtime: Default::default(),
             home,
         };
         Self { ui, global, farm, library }

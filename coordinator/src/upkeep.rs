@@ -47,6 +47,10 @@ impl Upkeep {
         for number in 1.. {
             let ended = tokio::time::timeout(BEAT, &mut work).await.ok();
             let has_ended = ended.is_some();
+            if has_ended {
+                // A task reads the whole store's records, and the allocator would keep their room.
+                trtfarm_process::heap::release();
+            }
             let mut state =
                 TaskState { format: Format::default(), id: id.clone(), result: None, error: None };
             match ended {

@@ -102,9 +102,9 @@ def small(kernel=3):
     )
 
 
-def clipped(top):
+def normalised(activation):
     """Its batch normalisation stays a node of its own."""
-    layers = nn.Conv2d(3, 16, 3), nn.Hardtanh(0.0, top), nn.BatchNorm2d(16), nn.Conv2d(16, 8, 3)
+    layers = nn.Conv2d(3, 16, 3), activation, nn.BatchNorm2d(16), nn.Conv2d(16, 8, 3)
     for values in (layers[2].weight, layers[2].bias):
         nn.init.uniform_(values)
     return with_statistics(nn.Sequential(*layers))
@@ -186,8 +186,10 @@ def write_all(folder):
         export(folder / f"{name}.onnx", model, {"images": torch.rand(1, 3, 64, 64)}, batch)
     write_cache(folder / "small.cache", calibrated, samples)
     export(folder / "small_slower.onnx", small(7), {"images": torch.rand(1, 3, 64, 64)}, batch)
-    for name, top in (("clipped", 0.5), ("clipped_retrained", 0.5), ("clipped_higher", 0.5001)):
-        export(folder / f"{name}.onnx", clipped(top), images, batch)
+    for name, top in (("clipped", 0.5), ("clipped_higher", 0.5001)):
+        export(folder / f"{name}.onnx", normalised(nn.Hardtanh(0.0, top)), images, batch)
+    for number in (1, 2):
+        export(folder / f"normalised{number}.onnx", normalised(nn.ReLU()), images, batch)
     for number in (1, 2, 3):
         retrained = with_statistics(torchvision.models.resnet18())
         export(folder / f"retrained{number}.onnx", retrained, images, batch)

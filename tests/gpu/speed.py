@@ -77,12 +77,11 @@ def tuning(site):
 
     shown, rates = [f"{seconds:.0f} s"], {}
     for it in filter(lambda it: it["plan"], answer["candidates"]):
-        site.trtfarm(f"wait {it['job']} --out candidate")
-        (plan,) = (site.folder / "candidate").iterdir()
+        fetch = f"fetch sha256:{it['plan']} --target {site.target['id']} --out candidate.plan"
+        assert site.trtfarm(fetch).get("sha256") == it["plan"], site.trtfarm(fetch)
         rate = it["throughput"]
         if site.arguments.trtexec:
-            rate = timed_by_trtexec(site, plan, it["batch"])[1]
-        plan.unlink()
+            rate = timed_by_trtexec(site, "candidate.plan", it["batch"])[1]
         rates[it["plan"]] = rate
         shown.append(
             f"{it['precision']} {it['batch']} {it['settings']}: {it['throughput']:.0f}/s, "
@@ -98,9 +97,9 @@ def tuning(site):
 def refit(site):
     needs(site.has_bindings, "trtexec does not refit")
     line = "--dim batch=1..8 --precision fp16 --refit"
-    first = site.build(f"resnet18.onnx {line}")
+    first, seconds = seconds_of(lambda: site.build(f"resnet18.onnx {line}"))
     matched(first)
-    shown = []
+    shown = [f"the first build {seconds:.1f} s"]
     for model in ("retrained1", "retrained2", "retrained3"):
         build, seconds = seconds_of(lambda model=model: site.build(f"{model}.onnx {line}"))
         description = matched(build)
@@ -110,10 +109,10 @@ def refit(site):
         ends = (("min", 1), ("opt", 8), ("max", 8))
         words = [f"--{end}Shapes=images:{batch}x3x224x224" for end, batch in ends]
         words += ["--fp16", "--timingCacheFile=peer.cache", "--saveEngine=peer.plan"]
-        for model, more in (("resnet18", []), ("retrained1", []), ("retrained2", ["--buildOnly"])):
-            command = [f"--onnx={model}.onnx", *words, *more]
+        for model, cache in (("resnet18", "no"), ("retrained1", "a")):
+            command = [f"--onnx={model}.onnx", *words, "--buildOnly"]
             seconds = seconds_of(lambda command=command: trtexec(site, *command))[1]
-            shown.append(f"trtexec {model} {' '.join(more)} {seconds:.1f} s")
+            shown.append(f"trtexec builds it in {seconds:.1f} s with {cache} timing cache")
         plain = site.build("resnet18.onnx --dim batch=1..8 --precision fp16")
         again = site.build(f"retrained3.onnx {line}")
         assert again["unrefittable_latency_ms"] == plain["measured"]["latency_ms"], again
@@ -124,14 +123,22 @@ def refit(site):
 def changed_constant(site):
     """A clip's bound moves by too little for any comparison to notice."""
     needs(site.is_local and site.has_bindings, "trtexec does not refit")
+    needs(not site.is_rtx, "TensorRT-RTX 1.4 builds this model wrongly, even without --refit")
     matched(site.build("clipped.onnx --dim batch=1 --refit"))
-    retrained = site.build("clipped_retrained.onnx --dim batch=1 --refit")
-    matched(retrained)
     build = site.build("clipped_higher.onnx --dim batch=1 --refit")
     matched(build)
     assert not build.get("refitted_from") and "cannot refit it" in build["not_refitted"], build
-    of_norm = retrained.get("not_refitted", "refitted")
-    return f"{build['not_refitted']}; with a new batch normalisation: {of_norm}"
+    return build["not_refitted"]
 
 
-CHECKS = [bench_agrees, slower_layer, refit, changed_constant, tuning]
+def changed_normalisation(site):
+    """The parser's own refitter can refit a batch normalisation, and nothing before it can."""
+    needs(site.is_local and site.has_bindings, "trtexec does not refit")
+    matched(site.build("normalised1.onnx --dim batch=1 --refit"))
+    build = site.build("normalised2.onnx --dim batch=1 --refit")
+    matched(build)
+    assert ("refitted_from" in build) != site.is_classic(before=(10,)), build
+    return build.get("not_refitted", "refitted")
+
+
+CHECKS = [bench_agrees, slower_layer, refit, changed_constant, changed_normalisation, tuning]

@@ -142,6 +142,8 @@ def write_layer_information(plan: Loaded) -> Optional[str]:
     if not hasattr(plan.engine, "create_engine_inspector"):
         return None
     inspector: Any = plan.engine.create_engine_inspector()
+    # Without a context, it has no types for a plan with dynamic shapes.
+    inspector.execution_context = plan.context
     text = inspector.get_engine_information(plan.session.trt.LayerInformationFormat.JSON)
     with open(LAYER_INFORMATION, "w", encoding="utf-8") as file:
         file.write(text)

@@ -29,6 +29,9 @@ pub async fn run(maker: &PlanMaker<'_>) -> Result<VerifiedPlan, JobError> {
         let maker = PlanMaker { job: JobContext { kept: &kept, ..maker.job }, ..*maker };
         let diagnosis = match retune::run(&maker, tuning).await {
             Err(JobError::Failed(diagnosis)) if may_help(&maker.job, &diagnosis) => *diagnosis,
+            Err(JobError::Failed(diagnosis)) => {
+                return Err(with_refit_hint(&maker.job, *diagnosis).into());
+            }
             other => return other,
         };
         let last = journal.tries().pop().filter(|last| last.step == Step::Verify);
@@ -60,6 +63,14 @@ pub fn may_help(job: &JobContext<'_>, diagnosis: &Diagnosis) -> bool {
     // An imported plan has no model, and a recipe's program chooses its own precisions.
     let has_graph = job.spec.has(Role::Model) && job.spec.recipe.is_none();
     diagnosis.cause == Cause::WrongOutputs && job.spec.lowers_to_fp16() && has_graph
+}
+
+fn with_refit_hint(job: &JobContext<'_>, diagnosis: Diagnosis) -> Diagnosis {
+    if diagnosis.cause != Cause::WrongOutputs || !job.spec.options.refit {
+        return diagnosis;
+    }
+    diagnosis
+        .hint("Some versions of TensorRT build a refittable plan wrongly. Try without --refit.")
 }
 
 fn names(nodes: &[KeptNode]) -> String {

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use serde_json::json;
 use trtfarm_client::Client;
 use trtfarm_client::staged::Staged;
@@ -190,7 +191,14 @@ async fn resolve<'a>(
     let client = context.connect().await?;
     let asked = requests.iter().flat_map(|model| &model.targets);
     let selectors: Vec<Selector> = asked.map(|it| it.selector.clone()).collect();
-    let catalog = context.farm.catalog(context, &selectors, &args.placement.install).await?;
+    let catalog = context.farm.catalog(context, &selectors, &args.placement.install);
+    // A refit is so quick that two searches of this host, one after the other, would count.
+    let refits =
+        requests.iter().flat_map(|model| &model.targets).any(|it| it.settings.plan.options.refit);
+    let look_early = refits && args.placement.install.is_empty();
+    let (catalog, _) =
+        tokio::join!(catalog, OptionFuture::from(look_early.then(|| context.onnx_runtime())));
+    let catalog = catalog?;
     let resolve = |name: &Name, selector: &Selector| {
         catalog.resolve(&name.namespace, std::slice::from_ref(selector))
     };

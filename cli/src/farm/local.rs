@@ -140,7 +140,7 @@ async fn agent_settings(
         idle_limit: None,
         config,
         converter: if demand.converts {
-            context.toolchains.onnx_runtime().await.converter
+            context.onnx_runtime().await.converter.clone()
         } else {
             None
         },

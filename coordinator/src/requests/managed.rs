@@ -116,7 +116,8 @@ impl Requests {
     pub(super) async fn advance(&self, request: &Arc<ManagedRequest>) -> Result<Standing> {
         let known = self.known(request);
         let mut progress = known.progress.lock().await;
-        self.advance_with(request, &mut progress).await
+        // It is a large future, and many others hold this one.
+        Box::pin(self.advance_with(request, &mut progress)).await
     }
 
     async fn advance_with(

@@ -76,7 +76,7 @@ impl Requests {
         let with_effect = |model: Submission| (model.effect(), model);
         let NewRequest { models, lock, together } = request;
         let models = models.into_iter().map(with_effect).collect();
-        self.with_refit_costs(self.accept(caller, models, lock, together).await?).await
+        self.with_refit_costs(Box::pin(self.accept(caller, models, lock, together)).await?).await
     }
 
     async fn with_refit_costs(&self, mut state: RequestState) -> Result<RequestState> {

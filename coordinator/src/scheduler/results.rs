@@ -55,7 +55,7 @@ impl Scheduler {
                 self.succeed(record, manifest, &Attempt { tries, ..attempt.clone() }).await
             }
             (Report::Verified { measurement }, None) => {
-                let manifest = self.record_run(record, measurement).await?;
+                let manifest = Box::pin(self.record_run(record, measurement)).await?;
                 self.succeed(record, manifest, attempt).await
             }
             (Report::Timed { benchmark }, None) => {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use tokio::sync::OnceCell;
 use trtfarm_client::Client;
 use trtfarm_core::Result;
 use trtfarm_core::name::{Name, Namespace};
@@ -9,7 +10,7 @@ use trtfarm_core::scope::NamePattern;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::signing::PublicKey;
 use trtfarm_host::Host;
-use trtfarm_host::toolchain::Search;
+use trtfarm_host::toolchain::{OnnxRuntime, Search};
 
 use crate::Progress;
 use crate::project::Project;
@@ -26,6 +27,8 @@ pub struct Context<'a> {
     pub project_file: Option<PathBuf>,
     /// Where TensorRT and ONNX Runtime are looked for.
     pub toolchains: Search,
+    /// Filled by [`Self::onnx_runtime`].
+    pub found_runtime: OnceCell<OnnxRuntime>,
 }
 
 impl Context<'_> {
@@ -69,6 +72,11 @@ impl Context<'_> {
     pub fn full_pattern(&self, pattern: NamePattern) -> NamePattern {
         let own = self.project().ok().flatten().and_then(|project| project.namespace());
         pattern.or_in(&own.unwrap_or_default())
+    }
+
+    /// It is looked for once, since that starts interpreters.
+    pub async fn onnx_runtime(&self) -> &OnnxRuntime {
+        self.found_runtime.get_or_init(|| self.toolchains.onnx_runtime()).await
     }
 
     /// Measures this host, and tells of its warnings.

@@ -43,7 +43,7 @@ struct Loaded {
 impl Predictor {
     /// Reads the graph without its weights. Fails if ONNX Runtime is not installed.
     pub async fn open(context: &Context<'_>, graph: &Graph) -> Result<Self> {
-        let library = context.toolchains.onnx_runtime().await.library()?.ok_or_else(|| {
+        let library = context.onnx_runtime().await.library()?.ok_or_else(|| {
             Problem::environment("an estimate needs ONNX Runtime, which is not installed here").hint(
                 "Run `trtfarm toolchain install onnxruntime`, or name its library in ORT_DYLIB_PATH.",
             )

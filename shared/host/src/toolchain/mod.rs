@@ -19,4 +19,5 @@ pub use self::installation::{Interface, Toolchain};
 pub use self::library::libraries;
 pub use self::protocol::ProbeEvent;
 pub use self::requirement::Requirement;
+pub use self::runtime::OnnxRuntime;
 pub use self::search::Search;

@@ -200,7 +200,7 @@ impl References<'_> {
 
     /// Without findings, an agent makes its own or says that it had none.
     async fn survey(&self, cases: &Path, options: &Options) {
-        let Some(python) = self.context.toolchains.onnx_runtime().await.converter else { return };
+        let Some(python) = self.context.onnx_runtime().await.converter.clone() else { return };
         self.meter.show("finding the nodes that FP16 would ruin", "");
         let inputs = &self.variant.inputs;
         let spec = Spec { options: options.clone(), ..inputs.spec.clone() };

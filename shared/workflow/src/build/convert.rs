@@ -35,7 +35,7 @@ pub async fn convert(
     if same_file(&local.graph.path, out) {
         return Err(Problem::input("--out names the model itself").hint("Give another file."));
     }
-    let python = context.toolchains.onnx_runtime().await.converter.ok_or_else(|| {
+    let python = context.onnx_runtime().await.converter.clone().ok_or_else(|| {
         Problem::environment("converting needs ONNX Runtime, which is not installed here")
             .hint("Run `trtfarm toolchain install onnxruntime`.")
     })?;

@@ -38,7 +38,7 @@ impl Ask {
         given: Option<&Path>,
     ) -> Result<Self> {
         Ok(Self {
-            library: context.toolchains.onnx_runtime().await.library()?,
+            library: context.onnx_runtime().await.library()?,
             model: inputs.local_model().expect("only a graph has reference outputs"),
             reference: inputs.reference.clone(),
             options: options.clone(),

@@ -17,7 +17,7 @@ use trtfarm_core::spec::Spec;
 use trtfarm_core::target::Target;
 use trtfarm_core::{Code, Problem, Result};
 
-use super::check::{self, Aim, References};
+use super::check::{self, Aim, Computed, References};
 use super::inputs::{Attached, BuildInputs};
 use super::prepare::{PreparedModel, Variant};
 use super::vet;
@@ -80,15 +80,17 @@ impl<'a> Submitter<'a> {
         }
     }
 
-    /// Refuses what cannot possibly fit its device. A plan that is stored has run there.
+    /// Refuses what cannot possibly fit its device. A plan that is stored has run there, and so has one
+    /// that is to be refitted.
     pub async fn vet(&self) -> Result<()> {
         let vet = async |model: &PreparedModel<'_>| {
             for variant in &model.variants {
                 if let Some(graph) = &variant.inputs.graph
                     && variant.targets.iter().any(|target| target.is_device())
                 {
-                    let missing =
-                        self.client.look_up(&self.plain(model.name, variant)).await?.missing;
+                    let Lookup { mut missing, targets, .. } =
+                        self.client.look_up(&self.plain(model.name, variant)).await?;
+                    missing.retain(|own| !targets.iter().any(|it| it.target == *own && it.refits));
                     vet::refuse(self.context, graph, &variant.inputs.spec, &missing).await?;
                 }
             }
@@ -208,11 +210,16 @@ impl<'a> Submitter<'a> {
         let surveys = self.prepare_for_fp16(&inputs.spec, &lookup);
 
         let mut files = inputs.files.clone();
-        if let Some(aimed) = check.filter(|_| needs_reference) {
-            let references =
-                References { context: self.context, meter: &meter, variant, aimed, surveys };
-            let computed = references.add_to(&mut submission).await?;
-            files.extend(computed.files);
+        if !missing.is_empty() {
+            let compute = async {
+                let Some(aimed) = check.filter(|_| needs_reference) else {
+                    return Ok(Computed::default());
+                };
+                let context = self.context;
+                let references = References { context, meter: &meter, variant, aimed, surveys };
+                references.add_to(&mut submission).await
+            };
+            let (computed, ()) = tokio::try_join!(compute, self.upload(name, &inputs.files))?;
             if let Some(lack) = computed.lack
                 && !has_warned.replace(true)
             {
@@ -221,22 +228,29 @@ impl<'a> Submitter<'a> {
                     .warn(&format!("{}, so plans will be run and not compared", lack.message));
                 lack.hint.iter().for_each(|hint| self.context.progress.hint(hint));
             }
-        }
-        if !missing.is_empty() {
+            for file in computed.files {
+                self.client.upload(&name.namespace, &file.local, &|_| {}).await?;
+                files.push(file);
+            }
             if let Some(search) = &mut submission.search {
                 search.estimates = self.estimates(inputs).await;
             }
             check::extend_to_cpu(&mut submission, &on_cpu);
-            let total = files.iter().map(|file| file.local.index.file.size).sum();
-            let count = |bytes| meter.count("storing the model", bytes, Some(total));
-            for file in &files {
-                self.client.upload(&name.namespace, &file.local, &count).await?;
-            }
         }
         self.files
             .borrow_mut()
             .extend(files.into_iter().map(|file| (name.namespace.clone(), file)));
         Ok(submission)
+    }
+
+    async fn upload(&self, name: &Name, files: &[Arc<Attached>]) -> Result<()> {
+        let meter = self.context.progress.meter(&name.to_string());
+        let total = files.iter().map(|file| file.local.index.file.size).sum();
+        let count = |bytes| meter.count("storing the model", bytes, Some(total));
+        for file in files {
+            self.client.upload(&name.namespace, &file.local, &count).await?;
+        }
+        Ok(())
     }
 
     /// Warns of each agent that would build FP16 blindly. Returns whether any needs a survey.

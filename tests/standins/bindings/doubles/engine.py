@@ -34,7 +34,16 @@ class Inspector(Played):
 
     def __init__(self, engine):
         super().__init__(engine.logger)
-        self.engine = engine
+        self.engine, self.context = engine, None
+
+    @virtual(BOOL, OBJECT)
+    def setExecutionContext(self, context):
+        self.context = context
+        return True
+
+    @virtual(OBJECT)
+    def getExecutionContext(self):
+        return self.context
 
     @virtual(TEXT, INT)
     def getEngineInformation(self, _format):
