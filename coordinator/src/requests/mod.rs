@@ -118,7 +118,7 @@ impl Requests {
         let record = async {
             match &models[..] {
                 [only] if only.asked.is_plain() && lock.is_none() => {
-                    self.accept_plain(caller, &id, only, &wanted).await
+                    Box::pin(self.accept_plain(caller, &id, only, &wanted)).await
                 }
                 _ => {
                     try_join_all(models.iter().map(|model| self.require_files(model))).await?;
@@ -214,7 +214,7 @@ impl Requests {
         let asked = self.asked(&request).await?;
         caller.allow_seeing(&asked)?;
         let state = match request {
-            Stored::Plain(request) => self.plain_state(&request, asked).await?,
+            Stored::Plain(request) => Box::pin(self.plain_state(&request, asked)).await?,
             Stored::Managed(request) => self.managed_state(&request).await?,
         };
         self.with_refit_costs(state).await

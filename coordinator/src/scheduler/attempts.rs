@@ -79,7 +79,7 @@ impl Scheduler {
                 let Some(_turn) = self.leasing.turn(&job.id) else { continue };
                 // Its token may have been revoked while this waited.
                 self.auth.confirm(caller).await?;
-                if let Some(assignment) = self.try_lease(caller, &claim, &job).await? {
+                if let Some(assignment) = Box::pin(self.try_lease(caller, &claim, &job)).await? {
                     return Ok(Some(assignment));
                 }
             }

@@ -128,7 +128,7 @@ impl Scheduler {
 
     /// For a job that has ended: carries on the requests that waited for it, and clears it off the bus.
     async fn wrap_up(&self, record: &JobRecord) -> Result<()> {
-        self.requests.job_ended(&record.id).await?;
+        Box::pin(self.requests.job_ended(&record.id)).await?;
         let off_the_board = self.board.remove(record.target.id(), &record.id);
         tokio::try_join!(self.board.bus.forget(&record.id), off_the_board)?;
         Ok(())

@@ -17,11 +17,11 @@ impl Scheduler {
         check_size("a report", &report)?;
         let record = self.store.require_job(job).await?;
         let Report::Built { product, timing, .. } = &report else {
-            return self.take_report(&record, attempt, report).await;
+            return Box::pin(self.take_report(&record, attempt, report)).await;
         };
         let files = product.files().chain(timing.new).map(|file| file.sha256);
         let needed = vec![(job.namespace.clone(), files.chain([record.key]).collect())];
-        let taking = self.take_report(&record, attempt, report);
+        let taking = Box::pin(self.take_report(&record, attempt, report));
         self.store.protecting(&new_serial(&self.clock), needed, taking).await
     }
 
