@@ -71,6 +71,11 @@ impl Capabilities {
         !self.is_classic_before(8, 2)
     }
 
+    /// Later versions turn that preview feature on by themselves.
+    pub fn has_faster_dynamic_shapes_off(self) -> bool {
+        self.previews(PreviewFeature::FasterDynamicShapes) && self.is_classic_before(8, 6)
+    }
+
     pub fn has_dhwc(self) -> bool {
         !self.is_classic_before(8, 6)
     }

@@ -25,10 +25,8 @@ impl Setting {
                 tensorrt.has_optimization_levels() && options.optimization_level.is_none()
             }
             Self::FasterDynamicShapes => {
-                let feature = PreviewFeature::FasterDynamicShapes;
                 let mut axes = options.profiles.iter().flatten().flat_map(|(_, shape)| &shape.0);
-                tensorrt.previews(feature)
-                    && !tensorrt.always_has(feature)
+                tensorrt.has_faster_dynamic_shapes_off()
                     && options.preview.is_empty()
                     && axes.any(|axis| axis.min != axis.max)
             }
