@@ -18,6 +18,7 @@ PUT    /v1/agents/{agent} greeting ao
 POST   /v1/claims claim ao
 POST   /v1/attempt/frames frame a
 POST   /v1/lookups request s
+POST   /v1/benchmarks request s
 POST   /v1/builds request s
 POST   /v1/requests requests s
 GET    /v1/requests/{request} - s
