@@ -18,7 +18,7 @@ PUT    /v1/agents/{agent} greeting ao
 POST   /v1/claims claim ao
 POST   /v1/attempt/frames frame a
 POST   /v1/lookups request s
-POST   /v1/benchmarks request s
+POST   /v1/benchmarks benchmark s
 POST   /v1/builds request s
 POST   /v1/requests requests s
 GET    /v1/requests/{request} - s
@@ -80,6 +80,7 @@ fn each_route_admits_exactly_its_roles() {
     let mut idle = agent.claim.clone();
     idle["slot"]["name"] = "gpu1".into();
     let bodies = json!({
+        "benchmark": {"name": "m", "tag": "prod"},
         "greeting": agent.greeting, "claim": idle, "request": request, "index": {"file": model, "chunks": [model]},
         "search": {"format": 1, "key": model["sha256"], "budget_bytes": 1, "trials": [], "created": now},
         "requests": {"models": [request]}, "snapshot": {"names": ["default/*"], "tag": "prod"},
