@@ -80,3 +80,17 @@ fn what_cannot_be_tuned_is_refused_before_any_build() {
     );
     assert_has(&refusal, "an agent with a GPU");
 }
+
+#[test]
+fn an_int8_choice_is_saved_with_its_calibration() {
+    let user = host(V10_16);
+    let samples = "import numpy as np\n\
+                   np.savez('samples.npz', x=np.random.rand(8, 3, 16, 16).astype('f4'))\n\
+                   print(0)";
+    user.python("python", samples);
+    let options = "--precision int8 --batch 4 --calibration-data samples.npz";
+    let answer = user.json(&format!("tune conv.onnx -t local {options} --save"), 0);
+    let release = user.build("", 0);
+    assert_eq!(release["plan"]["sha256"], answer["best"][0]["plan"]);
+    assert_eq!(release["cached"], true);
+}
