@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 use trtfarm_base::text::printable;
+use trtfarm_core::api::Gauges;
 use trtfarm_core::diagnosis::Diagnosis;
 use trtfarm_core::recovery::Try;
 use trtfarm_core::wire::{Frame, MAX_FRAME_TEXT};
@@ -20,6 +21,7 @@ pub struct Journal(Mutex<State>);
 struct State {
     phase: String,
     host_memory: Option<u64>,
+    gauges: Gauges,
     tries: Vec<Try>,
     /// Whole lines. They are kept as bytes, so that many short ones take no more than a few long.
     unsent: VecDeque<u8>,
@@ -72,6 +74,16 @@ impl Journal {
 
     pub fn memory(&self, bytes: Option<u64>) {
         self.0.lock().host_memory = bytes;
+    }
+
+    pub fn device_memory(&self, bytes: Option<u64>) {
+        let gauges = &mut self.0.lock().gauges;
+        gauges.device_memory = gauges.device_memory.max(bytes);
+    }
+
+    /// The peaks since this was last called.
+    pub fn take_gauges(&self) -> Gauges {
+        std::mem::take(&mut self.0.lock().gauges)
     }
 
     pub fn tried(&self, one: Try) {

@@ -23,7 +23,7 @@ use crate::releases::{Measurements, Releases};
 use crate::requests::{Intake, Requests};
 use crate::scheduler::{Reconciler, Scheduler};
 use crate::upkeep::Upkeep;
-use crate::web::recall::Recalls;
+use crate::web;
 
 const PROBE_TIME: Duration = Duration::from_secs(2);
 
@@ -57,7 +57,7 @@ pub struct Coordinator {
     pub(crate) store: Arc<Store>,
     pub(crate) board: Arc<Board>,
     pub(crate) allowances: Allowances,
-    pub(crate) recalls: Recalls,
+    pub(crate) pages: web::Memory,
     directory: Arc<dyn TargetDirectory>,
     metrics: Arc<Metrics>,
     clock: Clock,
@@ -198,7 +198,7 @@ impl Coordinator {
             store,
             board,
             allowances: Allowances::default(),
-            recalls: Recalls::default(),
+            pages: web::Memory::default(),
             directory,
             metrics,
             clock,

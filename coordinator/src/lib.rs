@@ -17,6 +17,7 @@ pub mod jobs;
 pub mod keys;
 mod metrics;
 mod order;
+mod paging;
 mod plans;
 pub mod quotas;
 pub mod releases;

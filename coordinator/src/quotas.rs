@@ -61,7 +61,7 @@ impl Quotas {
         Self { store, quotas, usage: Default::default() }
     }
 
-    fn limit(&self, namespace: &Namespace) -> Option<u64> {
+    pub(crate) fn limit(&self, namespace: &Namespace) -> Option<u64> {
         let given_for = |it| self.quotas.iter().rfind(|quota| quota.namespace.as_ref() == it);
         given_for(Some(namespace)).or_else(|| given_for(None)).map(|quota| quota.bytes)
     }

@@ -21,13 +21,22 @@ const SAMPLES: usize = 200;
 const BUILD_TIME: Duration = Duration::from_secs(600);
 const MODEL: &str = "a model";
 
-const LISTS: [(&str, &str); 6] = [
-    ("Tag look-up", "namespaces/default/models/stored{}/tags/latest"),
-    ("First page of jobs", "jobs"),
-    ("First page of plans", "plans"),
-    ("First page of agents", "agents?limit=20"),
-    ("First page of targets", "targets?limit=20"),
-    ("First page of a tag's history", "namespaces/default/models/stored{}/tags/latest/revisions"),
+const LISTS: [(&str, &str); 12] = [
+    ("Tag look-up", "v1/namespaces/default/models/stored{}/tags/latest"),
+    ("First page of jobs", "v1/jobs"),
+    ("First page of plans", "v1/plans"),
+    ("First page of agents", "v1/agents?limit=20"),
+    ("First page of targets", "v1/targets?limit=20"),
+    (
+        "First page of a tag's history",
+        "v1/namespaces/default/models/stored{}/tags/latest/revisions",
+    ),
+    ("The page of jobs", "jobs"),
+    ("The same, for one name", "jobs?name=default/stored{}"),
+    ("The same, for one target", "jobs?target=simulated-g7"),
+    ("The same, for those that have failed", "jobs?status=failed"),
+    ("The same, for those that are queued", "jobs?status=queued"),
+    ("The page of requests", "requests"),
 ];
 
 struct Size(usize);
@@ -90,7 +99,7 @@ impl Size {
         let http = reqwest::Client::builder().no_proxy().build().unwrap();
         for (what, path) in LISTS {
             let get = async || {
-                let url = format!("{}/v1/{}", farm.url, path.replace("{}", &any().to_string()));
+                let url = format!("{}/{}", farm.url, path.replace("{}", &any().to_string()));
                 let answer = http.get(url).bearer_auth(&farm.admin).send().await.unwrap();
                 answer.error_for_status().unwrap().bytes().await.unwrap();
             };

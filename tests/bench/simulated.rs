@@ -87,7 +87,7 @@ impl Agent {
             let phase = "building".into();
             let text = format!("step {sequence}\n");
             let frame = Frame { sequence, phase, host_memory: Some(1 << 30), text };
-            client.send_frame(&frame).await.unwrap();
+            client.send_frame(&frame, Default::default()).await.unwrap();
             let Some(left) = span.checked_sub(started.elapsed()) else { return };
             tokio::time::sleep(left.min(Duration::from_millis(assignment.heartbeat_ms))).await;
         }

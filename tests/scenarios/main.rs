@@ -7,6 +7,7 @@ mod collecting;
 mod deleting;
 mod filling;
 mod idling;
+mod listing;
 mod lost_replies;
 mod reconciling;
 mod refitting;

@@ -17,7 +17,10 @@ async fn retry(farm: &Farm, by: By, failed: &RequestState) -> RequestState {
     let requests = &farm.coordinator.requests;
     match by {
         By::Request => requests.retry(&farm.user, &failed.id).await.unwrap(),
-        By::Job => requests.retry_job(&farm.user, &failed.builds[0].job).await.unwrap(),
+        By::Job => requests
+            .retry_job(&farm.user, &failed.builds[0].job, &Default::default())
+            .await
+            .unwrap(),
     }
 }
 

@@ -201,3 +201,16 @@ async fn a_request_that_was_cut_short_never_overwrites_a_later_one() {
         }
     }
 }
+
+/// The first release's clients check budgets themselves, and hold their place with a look-up's order.
+#[tokio::test(start_paused = true)]
+async fn a_trial_keeps_its_place_even_if_its_look_up_sorts_after_it() {
+    let farm = Farm::start().await;
+    let order = Some("zzzzzzzzzzzzzzzz".parse().unwrap());
+    let asked = Submission { trial: true, order, ..farm.ask("m", model("v1"), &[T4]).await };
+    let request = farm.submit(asked.clone()).await;
+
+    let stored = farm.store.request(&request.id).await.unwrap().unwrap();
+    assert_eq!(stored.order, Some(request.id.serial));
+    assert!(farm.store.last_request(&asked.name, &asked.tag).await.unwrap().is_some());
+}

@@ -75,7 +75,7 @@ impl AttemptRunner<'_> {
         let _ = heartbeats.await;
         journal.close();
         while journal.has_news() {
-            client.send_frame(&journal.frame()).await?;
+            client.send_frame(&journal.frame(), journal.take_gauges()).await?;
             journal.acknowledge();
         }
         client.report(&report).await?;
@@ -135,7 +135,7 @@ async fn send_heartbeats(client: Client, journal: Arc<Journal>, heartbeat: Durat
     loop {
         tokio::time::sleep(NEWS_EVERY.min(heartbeat)).await;
         if journal.has_news() || last.elapsed() >= heartbeat {
-            if client.send_frame(&journal.frame()).await?.stop {
+            if client.send_frame(&journal.frame(), journal.take_gauges()).await?.stop {
                 return Ok(());
             }
             journal.acknowledge();

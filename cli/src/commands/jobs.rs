@@ -21,6 +21,7 @@ pub async fn list(context: &Context<'_>, args: args::Jobs) -> Result<()> {
         status: args.status,
         name: args.name.map(NamePattern::or_in_any_namespace),
         target: context.selectors(args.target.as_slice())?.pop(),
+        ..JobFilter::default()
     };
     if filter.target.as_ref().is_some_and(Selector::is_local) {
         return Err(Problem::input("`local` names no target of a job")

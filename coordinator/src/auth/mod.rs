@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use quick_cache::sync::Cache;
+use trtfarm_core::api::Build;
 use trtfarm_core::id::{JobId, RequestId};
 use trtfarm_core::job::Attempt;
 use trtfarm_core::name::{Name, Namespace, Tag};
@@ -113,18 +114,36 @@ impl Auth {
         Ok(namespaces)
     }
 
-    /// Whether a job is under one of the caller's names, or has answered a request that was.
-    pub(crate) async fn may_see(&self, caller: &Caller, job: &JobRecord) -> Result<bool> {
-        let is_own =
-            |model| caller.scope.has_name(&Name { namespace: job.id.namespace.clone(), model });
-        Ok(caller.scope.has_name(&job.name)
-            || self.store.sharers(&job.id).await?.into_iter().any(is_own))
+    /// Those of a job's names that are the caller's: its own, and then those of the other requests
+    /// that it has answered. With none, the caller may not see the job.
+    pub(crate) async fn names_of(&self, caller: &Caller, job: &JobRecord) -> Result<Vec<Name>> {
+        let sharers = self.store.sharers(&job.id).await?.into_iter();
+        let others = sharers.map(|model| Name { namespace: job.id.namespace.clone(), model });
+        let all = std::iter::once(job.name.clone()).chain(others);
+        Ok(all.filter(|name| caller.scope.has_name(name)).collect())
+    }
+
+    async fn may_see(&self, caller: &Caller, job: &JobRecord) -> Result<bool> {
+        Ok(caller.scope.has_name(&job.name) || !self.names_of(caller, job).await?.is_empty())
     }
 
     pub async fn allow_job(&self, caller: &Caller, id: &JobId) -> Result<()> {
         caller.allow_namespace(&id.namespace)?;
         let job = self.store.require_job(id).await?;
         caller.within(self.may_see(caller, &job).await?, format_args!("see job {id}"))
+    }
+
+    /// The job that `read` gives, under the caller's own names for it.
+    pub async fn show_job(
+        &self,
+        caller: &Caller,
+        id: &JobId,
+        read: impl Future<Output = Result<Build>>,
+    ) -> Result<Build> {
+        self.allow_job(caller, id).await?;
+        let job = self.store.require_job(id).await?;
+        let (build, names) = tokio::try_join!(read, self.names_of(caller, &job))?;
+        Ok(build.under(&names))
     }
 
     /// Cancelling a job holds back the tags of every request that waits for it.

@@ -92,6 +92,12 @@ impl Queue {
         self.jobs.keys()
     }
 
+    /// The queued and the running jobs of the targets that are `wanted`.
+    pub fn jobs_for(&self, wanted: impl Fn(&TargetId) -> bool) -> impl Iterator<Item = &Job> {
+        let lines = self.targets.iter().filter(move |(id, _)| wanted(id)).map(|(_, line)| line);
+        self.all(lines.flat_map(|line| line.lanes.values().flatten().chain(&line.running)))
+    }
+
     fn all<'a>(
         &'a self,
         ids: impl IntoIterator<Item = &'a JobId>,

@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use serde::Deserialize;
 use trtfarm_core::Problem;
 use trtfarm_core::api::{
-    Agents, Assignment, Claim, Directive, MAX_WAIT_SECONDS, Report, Targets, Welcome,
+    Agents, Assignment, Claim, Directive, Gauges, MAX_WAIT_SECONDS, Report, Targets, Welcome,
 };
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::AgentId;
@@ -126,17 +126,18 @@ async fn claim(
 #[utoipa::path(
     post,
     path = "/v1/attempt/frames",
-    params(("Trtfarm-Ticket" = String, Header)),
+    params(("Trtfarm-Ticket" = String, Header), Gauges),
     request_body(description = "A version byte, then bincode", content_type = "application/octet-stream"),
     responses((status = 200, body = Directive))
 )]
 async fn send_frame(
     State(farm): Farm,
     caller: Extension<Caller>,
+    Query(gauges): Query<Gauges>,
     mut body: Body,
 ) -> Reply<Json<Directive>> {
     let ticket = caller.ticket()?;
-    Ok(Json(farm.scheduler.frame(ticket, Frame::decode(&body.bytes().await?)?).await?))
+    Ok(Json(farm.scheduler.frame(ticket, Frame::decode(&body.bytes().await?)?, gauges).await?))
 }
 
 /// Say how an attempt ended

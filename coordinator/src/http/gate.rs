@@ -24,6 +24,9 @@ pub async fn guard(State(farm): Farm, mut request: Request, next: Next) -> Respo
     if is_page && *request.method() == Method::POST {
         return web::sign_in::submit(&farm, request).await;
     }
+    if let Some(answer) = web::stray::answer(&request) {
+        return answer;
+    }
     if !OPEN.contains(&path) {
         match identify(&farm, request.headers(), is_reading).await {
             Ok(caller) => drop(request.extensions_mut().insert(caller)),

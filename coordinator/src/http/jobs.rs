@@ -6,9 +6,12 @@ use serde::Deserialize;
 use trtfarm_core::api::{Build, Builds, JobFilter, JobInputs, Jobs, LogPage};
 use trtfarm_core::id::JobId;
 use trtfarm_core::job::Status;
+use trtfarm_core::record::JobRecord;
+use trtfarm_core::remedy::Remedy;
 use trtfarm_core::scope::NamePattern;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::token::TokenRole::Submit;
+use trtfarm_core::{Code, Problem};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
@@ -51,7 +54,7 @@ async fn list_jobs(
 ) -> Reply<Json<Jobs>> {
     caller.allow(&[Submit])?;
     let Page { limit, before, status, name, target } = page;
-    let filter = JobFilter { status, name, target };
+    let filter = JobFilter { status, name, target, ..JobFilter::default() };
     let limit = limit.unwrap_or(20).min(MAX_JOBS);
     Ok(Json(farm.scheduler.list(&caller, &filter, before, limit).await?))
 }
@@ -64,7 +67,14 @@ async fn get_inputs(
     Path(job): Path<JobId>,
 ) -> Reply<Json<JobInputs>> {
     farm.auth.allow_job(&caller, &job).await?;
-    Ok(Json(farm.jobs.inputs(&job).await?))
+    let record = farm.store.require_job(&job).await?;
+    let names = farm.auth.names_of(&caller, &record).await?;
+    let name = names
+        .into_iter()
+        .next()
+        .ok_or_else(|| Problem::new(Code::NotFound, format!("there is no job {job}")))?;
+    let JobRecord { key, target, spec, check, .. } = JobRecord::clone(&record);
+    Ok(Json(JobInputs { name, key, target, spec, check }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -82,8 +92,8 @@ async fn get_job(
     Path(job): Path<JobId>,
     Query(query): Query<Wait>,
 ) -> Reply<Json<Build>> {
-    farm.auth.allow_job(&caller, &job).await?;
-    Ok(Json(farm.scheduler.job(&job, wait(query.wait)).await?))
+    let read = farm.scheduler.job(&job, wait(query.wait));
+    Ok(Json(farm.auth.show_job(&caller, &job, read).await?))
 }
 
 /// Cancel a job, unless it has ended
@@ -94,20 +104,21 @@ async fn cancel_job(
     Path(job): Path<JobId>,
 ) -> Reply<Json<Build>> {
     farm.auth.allow_cancelling(&caller, &job).await?;
-    Ok(Json(farm.scheduler.cancel(&job).await?))
+    Ok(Json(farm.auth.show_job(&caller, &job, farm.scheduler.cancel(&job)).await?))
 }
 
 /// Make the request of a failed or cancelled job again
 ///
-/// That job's target comes first in the answer.
-#[utoipa::path(post, path = "/v1/jobs/{job}/retry", params(("job" = JobId, Path)), responses((status = 200, body = Builds)))]
+/// That job's target comes first in the answer, and gets any setting that is given here.
+#[utoipa::path(post, path = "/v1/jobs/{job}/retry", params(("job" = JobId, Path), Remedy), responses((status = 200, body = Builds)))]
 async fn retry_job(
     State(farm): Farm,
     caller: Extension<Caller>,
     Path(job): Path<JobId>,
+    Query(remedy): Query<Remedy>,
 ) -> Reply<Json<Builds>> {
     farm.auth.allow_job(&caller, &job).await?;
-    Ok(Json(farm.requests.retry_job(&caller, &job).await?.into()))
+    Ok(Json(farm.requests.retry_job(&caller, &job, &remedy).await?.into()))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -1,7 +1,9 @@
 //! A job's log: on the bus while it runs, and in the store from then on.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{Stream, TryStreamExt};
 use tokio::time::Instant;
 use trtfarm_core::api::LogPage;
 use trtfarm_core::id::JobId;
@@ -62,6 +64,44 @@ impl Jobs {
             }
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
+    }
+
+    /// All that has been logged so far, a page at a time.
+    pub(crate) fn whole_log(self: Arc<Self>, id: JobId) -> impl Stream<Item = Result<String>> {
+        let start = Some(None::<String>);
+        futures::stream::try_unfold(start, move |next| {
+            let (jobs, id) = (Arc::clone(&self), id.clone());
+            async move {
+                let Some(cursor) = next else { return Ok(None) };
+                let page = jobs.log(&id, cursor.as_deref(), Duration::ZERO).await?;
+                let is_last = page.complete || page.text.is_empty();
+                Ok(Some((page.text, (!is_last).then_some(Some(page.cursor)))))
+            }
+        })
+    }
+
+    /// Gives `visit` each line of the log so far, with its number from 1.
+    pub(crate) async fn each_line(
+        self: Arc<Self>,
+        id: JobId,
+        mut visit: impl FnMut(usize, &str),
+    ) -> Result<()> {
+        let mut pages = std::pin::pin!(self.whole_log(id));
+        let mut unread = String::new();
+        let mut number = 0;
+        while let Some(page) = pages.try_next().await? {
+            unread.push_str(&page);
+            // A page can end in the middle of a line.
+            let whole_lines = unread.rfind('\n').map_or(0, |end| end + 1);
+            for line in unread.drain(..whole_lines).as_str().lines() {
+                number += 1;
+                visit(number, line);
+            }
+        }
+        if !unread.is_empty() {
+            visit(number + 1, &unread);
+        }
+        Ok(())
     }
 
     async fn stored_page(&self, id: &JobId, cursor: Cursor) -> Result<LogPage> {

@@ -6,14 +6,13 @@ mod waiting;
 use std::sync::Arc;
 
 use trtfarm_base::time::Clock;
-use trtfarm_core::api::{Build, JobInputs};
+use trtfarm_core::api::Build;
 use trtfarm_core::benchmark::Benchmark;
-use trtfarm_core::id::JobId;
 use trtfarm_core::job::{Attempt, Job, Status};
 use trtfarm_core::record::{Ending, Format, JobRecord, Outcome};
 use trtfarm_core::waiting::Waiting;
 use trtfarm_core::{Digest, Result};
-use trtfarm_store::Store;
+use trtfarm_store::{Heading, Store};
 
 use crate::board::Board;
 use crate::directory::distinct_targets;
@@ -53,12 +52,6 @@ impl Jobs {
             Ending::Failed { diagnosis } => Ok(Build { diagnosis: Some(diagnosis), ..build }),
             Ending::Cancelled => Ok(build),
         }
-    }
-
-    pub async fn inputs(&self, id: &JobId) -> Result<JobInputs> {
-        let JobRecord { name, key, target, spec, check, .. } =
-            JobRecord::clone(&*self.store.require_job(id).await?);
-        Ok(JobInputs { name, key, target, spec, check })
     }
 
     /// Adds what being refittable costs. That takes many reads, so lists do without it.
@@ -140,8 +133,8 @@ impl Jobs {
         by: Option<&Attempt>,
         benchmark: Option<Benchmark>,
     ) -> Result<()> {
-        let (job, ()) = tokio::try_join!(self.board.job(record), self.keep_log(&record.id))?;
-        let mut attempts = job.map(|job| job.attempts).unwrap_or_default();
+        let mut attempts =
+            self.board.job(record).await?.map(|job| job.attempts).unwrap_or_default();
         if let Some(attempt) = by {
             let known = attempts.extract_if(.., |other| other.id == attempt.id).last();
             attempts.push(Attempt {
@@ -150,6 +143,9 @@ impl Jobs {
             });
             attempts.sort_by_key(|attempt| attempt.started);
         }
+        let agents = attempts.iter().map(|attempt| Heading::Agent(attempt.agent.clone()));
+        let headings = agents.chain([Heading::Status(ending.status())]).collect();
+        tokio::try_join!(self.keep_log(&record.id), self.store.list_job(&record.id, headings))?;
         let finished = self.clock.now();
         let proposed = Outcome { format: Format::default(), ending, attempts, benchmark, finished };
         let outcome = self.store.end_job(&record.id, proposed).await?;

@@ -45,7 +45,7 @@ impl Releases {
     }
 
     /// The newest revision unless `number` is given. It may be a deletion.
-    pub(super) async fn revision_at(
+    pub(crate) async fn revision_at(
         &self,
         name: &Name,
         tag: &Tag,

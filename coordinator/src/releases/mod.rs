@@ -29,6 +29,7 @@ use trtfarm_store::Store;
 
 pub use self::by_hand::Mover;
 pub use self::measurements::Measurements;
+pub(crate) use self::together::MovePlan;
 use crate::auth::{Auth, Caller};
 use crate::directory::TargetDirectory;
 use crate::plans::Plans;

@@ -17,6 +17,17 @@ use crate::order::next_order;
 /// Whose plans a tag is to get, and how it comes by them.
 type Source = (TagRevision, Move);
 
+/// A move that has been worked out. `currents` and `next` are in the order of its tags.
+#[derive(Default)]
+pub(crate) struct MovePlan {
+    pub currents: Vec<Option<TagRevision>>,
+    /// Each has the number of the revision whose plans it takes.
+    pub next: Vec<TagRevision>,
+    pub is_needed: bool,
+    /// The newest revision of each tag that it rests on, or 0.
+    pub newest: BTreeMap<Tagged, u64>,
+}
+
 fn check(asked: &TagMoves) -> Result<()> {
     check_count(asked.tags.len())?;
     if BTreeSet::from_iter(&asked.tags).len() < asked.tags.len() {
@@ -24,6 +35,14 @@ fn check(asked: &TagMoves) -> Result<()> {
     }
     if asked.from.is_some() != (asked.action == TagAction::Set) {
         return Err(Problem::input("`from` goes with the action `set`, which needs it"));
+    }
+    let tags = BTreeSet::from_iter(asked.tags.iter().flat_map(|it| {
+        [Some(&it.tag), asked.from.as_ref()].into_iter().flatten().map(|tag| (&it.name, tag))
+    }));
+    if let Some(other) = asked.expect.keys().find(|it| !tags.contains(&(&it.name, &it.tag))) {
+        return Err(Problem::input(format!(
+            "`expect` names {other}, which has no part in the move"
+        )));
     }
     Ok(())
 }
@@ -42,33 +61,60 @@ impl Releases {
             return self.describe_moves(revisions.collect()).await;
         }
 
+        let plan = self.plan_moves(asked, currents, mover).await?;
+        let has_moved =
+            |(tagged, number): &(&Tagged, &u64)| plan.newest.get(tagged) != Some(number);
+        if let Some((tagged, _)) = asked.expect.iter().find(has_moved) {
+            return Err(Problem::new(Code::CheckFailed, format!("{tagged} has moved meanwhile"))
+                .hint("Nothing was moved. Look at the difference again."));
+        }
+        if !plan.is_needed {
+            let currents = plan.currents.iter().flatten();
+            let revisions = try_join_all(currents.map(|it| self.describe(it))).await?;
+            return Ok(Moved { changed: false, revisions });
+        }
+        self.describe_moves(self.place_all(plan.next).await?).await
+    }
+
+    /// What [`Self::move_together`] would do now. It only reads.
+    pub(crate) async fn foresee(&self, asked: &TagMoves) -> Result<MovePlan> {
+        check(asked)?;
+        self.plan_moves(asked, self.newest_together(&asked.tags).await?, &Mover::default()).await
+    }
+
+    async fn plan_moves(
+        &self,
+        asked: &TagMoves,
+        currents: Vec<Option<TagRevision>>,
+        mover: &Mover,
+    ) -> Result<MovePlan> {
         let sources = match &asked.from {
             Some(from) => self.promoted(&asked.tags, from).await?,
             None => self.own_sources(asked, &currents).await?,
         };
         let tags = asked.tags.iter().map(|it| (it.name.clone(), it.tag.clone())).collect();
         let order = next_order(&self.store, &self.clock, tags).await?;
-        let mut planned = Vec::new();
-        let mut is_needed = false;
-        for ((tagged, current), (source, moved_by)) in asked.tags.iter().zip(&currents).zip(sources)
+        let mut plan = MovePlan::default();
+        for ((tagged, current), (source, moved_by)) in asked.tags.iter().zip(currents).zip(sources)
         {
+            if let Some(from) = &asked.from {
+                let copied = Tagged { name: tagged.name.clone(), tag: from.clone() };
+                plan.newest.insert(copied, source.number);
+            }
+            plan.newest.insert(tagged.clone(), current.as_ref().map_or(0, |it| it.number));
             let mut next = self.made_from(source, moved_by, &order, mover);
             next.tag = tagged.tag.clone();
-            match current {
+            match &current {
                 Some(current) if !next.deleted => {
                     self.keep_targets(current, &mut next, asked.force).await?;
-                    is_needed |= self.is_worth_a_revision(current, &next).await?;
+                    plan.is_needed |= self.is_worth_a_revision(current, &next).await?;
                 }
-                _ => is_needed = true,
+                _ => plan.is_needed = true,
             }
-            planned.push(next);
+            plan.currents.push(current);
+            plan.next.push(next);
         }
-        if !is_needed {
-            let revisions =
-                try_join_all(currents.iter().flatten().map(|it| self.describe(it))).await?;
-            return Ok(Moved { changed: false, revisions });
-        }
-        self.describe_moves(self.place_all(planned).await?).await
+        Ok(plan)
     }
 
     /// Returns the revisions as they were stored.

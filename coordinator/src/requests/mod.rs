@@ -7,6 +7,7 @@
 mod benchmark;
 mod fill;
 mod intake;
+mod list;
 mod managed;
 mod plain;
 mod resolve;
@@ -24,15 +25,16 @@ use trtfarm_core::id::{JobId, RequestId};
 use trtfarm_core::job::Status;
 use trtfarm_core::lock::ProjectLock;
 use trtfarm_core::managed::{ManagedRequest, Model};
-use trtfarm_core::name::{Name, Namespace, Tag};
+use trtfarm_core::name::{Name, Namespace, Tag, Tagged};
 use trtfarm_core::record::{Effect, Format, Request};
 use trtfarm_core::spec::Role;
-use trtfarm_core::tag::Change;
+use trtfarm_core::token::TokenRole;
 use trtfarm_core::{Code, Digest, Problem, Result, Timestamp};
 use trtfarm_store::{RequestRef, Store};
 
 pub use self::intake::Intake;
 use self::intake::Wanted;
+pub(crate) use self::list::RequestSummary;
 use crate::auth::Caller;
 use crate::jobs::Jobs;
 use crate::order::next_order;
@@ -54,6 +56,23 @@ pub struct Requests {
 enum Stored {
     Plain(Box<Request>),
     Managed(Arc<ManagedRequest>),
+}
+
+impl Stored {
+    fn tags(&self) -> Vec<Tagged> {
+        let tagged = |name: &Name, tag: &Tag| Tagged { name: name.clone(), tag: tag.clone() };
+        match self {
+            Self::Plain(request) => vec![tagged(&request.name, &request.tag)],
+            Self::Managed(request) => {
+                request.models.iter().map(|it| tagged(&it.asked.name, &it.asked.tag)).collect()
+            }
+        }
+    }
+
+    fn is_shown_to(&self, caller: &Caller) -> bool {
+        let has_all = self.tags().iter().all(|it| caller.scope.has_name(&it.name));
+        has_all && caller.allow(&[TokenRole::Submit]).is_ok()
+    }
 }
 
 /// Ends the unfinished builds of a cancelled request. Their jobs may go on for another request.
@@ -188,15 +207,18 @@ impl Requests {
         self.intake.files.require(&model.asked.name.namespace, distinct.into_iter().collect()).await
     }
 
-    async fn find(&self, id: &RequestId) -> Result<Stored> {
+    async fn try_find(&self, id: &RequestId) -> Result<Option<Stored>> {
         if let Some(request) = self.find_managed(id).await? {
-            return Ok(Stored::Managed(request));
+            return Ok(Some(Stored::Managed(request)));
         }
-        match self.store.request(id).await? {
-            Some(request) => Ok(Stored::Plain(Box::new(request))),
-            None => Err(Problem::new(Code::NotFound, format!("there is no request {id}"))
-                .hint("Check TRTFARM_URL. `gc` removes old requests, and their plans stay.")),
-        }
+        Ok(self.store.request(id).await?.map(|request| Stored::Plain(Box::new(request))))
+    }
+
+    async fn find(&self, id: &RequestId) -> Result<Stored> {
+        self.try_find(id).await?.ok_or_else(|| {
+            Problem::new(Code::NotFound, format!("there is no request {id}"))
+                .hint("Check TRTFARM_URL. `gc` removes old requests, and their plans stay.")
+        })
     }
 
     async fn asked(&self, request: &Stored) -> Result<NewRequest> {
@@ -213,11 +235,25 @@ impl Requests {
         let request = self.find(id).await?;
         let asked = self.asked(&request).await?;
         caller.allow_seeing(&asked)?;
-        let state = match request {
-            Stored::Plain(request) => Box::pin(self.plain_state(&request, asked)).await?,
-            Stored::Managed(request) => self.managed_state(&request).await?,
-        };
-        self.with_refit_costs(state).await
+        self.with_refit_costs(self.state_of(&request, asked).await?).await
+    }
+
+    /// The same, whoever asks, unless `gc` has removed the request.
+    pub(crate) async fn find_state(&self, id: &RequestId) -> Result<Option<RequestState>> {
+        let Some(request) = self.try_find(id).await? else { return Ok(None) };
+        Ok(Some(self.state_of(&request, self.asked(&request).await?).await?))
+    }
+
+    async fn state_of(&self, request: &Stored, asked: NewRequest) -> Result<RequestState> {
+        match request {
+            Stored::Plain(request) => Box::pin(self.plain_state(request, asked)).await,
+            Stored::Managed(request) => self.managed_state(request).await,
+        }
+    }
+
+    /// Whether a request is stored, and the caller may see it.
+    pub(crate) async fn is_shown_to(&self, caller: &Caller, id: &RequestId) -> Result<bool> {
+        Ok(self.try_find(id).await?.is_some_and(|request| request.is_shown_to(caller)))
     }
 
     /// Ends a request that has not ended, and returns the jobs that it was waiting for.
@@ -259,27 +295,6 @@ impl Requests {
                 self.store.request(&id).await?.map(|request| Stored::Plain(Box::new(request)))
             }
             RequestRef::Managed(id) => self.find_managed(id).await?.map(Stored::Managed),
-        })
-    }
-
-    /// What the newest request for a tag would do to it, and that request's builds of the model.
-    pub(crate) async fn last_for(
-        &self,
-        name: &Name,
-        tag: &Tag,
-    ) -> Result<Option<(Change, Vec<Build>)>> {
-        let Some(last) = self.store.last_request(name, tag).await? else { return Ok(None) };
-        Ok(match self.find_by(&last, &name.namespace).await? {
-            Some(Stored::Plain(request)) => {
-                Some((request.change(), self.plain_builds(&request).await?))
-            }
-            Some(Stored::Managed(request)) => {
-                let mut builds = self.advance(&request).await?.builds;
-                builds.retain(|build| build.name == *name);
-                let model = request.models.iter().find(|model| model.asked.name == *name);
-                model.map(|model| (request.change(model), builds))
-            }
-            None => None,
         })
     }
 }

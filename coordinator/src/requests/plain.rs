@@ -223,7 +223,7 @@ fn record(
         format: Format::default(),
         id: id.serial.clone(),
         created: Some(now),
-        order: asked.order.clone().filter(|order| *order < id.serial),
+        order: asked.order.as_ref().map(|order| order.min(&id.serial).clone()),
         name: asked.name.clone(),
         tag: asked.tag.clone(),
         spec: asked.release_digest(),

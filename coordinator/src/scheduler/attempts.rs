@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use trtfarm_base::text::printable;
-use trtfarm_core::api::{Assignment, Claim, Directive};
+use trtfarm_core::api::{Assignment, Claim, Directive, Gauges};
 use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use trtfarm_core::fleet::Offer;
 use trtfarm_core::id::{AgentId, JobId, Serial};
@@ -212,6 +212,7 @@ impl Scheduler {
         &self,
         Ticket { job, attempt, .. }: &Ticket,
         frame: Frame,
+        Gauges { device_memory }: Gauges,
     ) -> Result<Directive> {
         if frame.text.len() > MAX_FRAME_TEXT {
             return Err(Problem::new(
@@ -224,7 +225,8 @@ impl Scheduler {
         if !self.board.has(job) && self.store.outcome(job).await?.is_some() {
             return Ok(Directive { stop: true });
         }
-        let progress = Progress { phase: note(&frame.phase), host_memory: frame.host_memory };
+        let progress =
+            Progress { phase: note(&frame.phase), host_memory: frame.host_memory, device_memory };
         let text = printable(&redact(&frame.text)).into_owned();
         let logged = self
             .board

@@ -5,6 +5,7 @@ use trtfarm_core::diagnosis::{Cause, Diagnosis};
 use trtfarm_core::job::{Attempt, Event};
 use trtfarm_core::record::{Ending, JobRecord, Measurement};
 use trtfarm_core::recovery::{Step, Try};
+use trtfarm_core::target::Target;
 use trtfarm_core::{Digest, Problem, Result, twin};
 
 use super::{Scheduler, note};
@@ -77,7 +78,11 @@ impl Scheduler {
                 self.requeue(record, attempt, &why).await
             }
             (Report::Failed { mut diagnosis, tries, .. }, None) => {
-                diagnosis.hints.extend(self.offer_of_twin(record, &diagnosis, &tries));
+                if let Some(twin) = self.twin_for(record, &diagnosis, &tries) {
+                    diagnosis.hints.push(format!(
+                        "Building takes more memory than running. With --build-on {twin}, that twin builds the plan, and this target only has to run it."
+                    ));
+                }
                 self.fail(record, diagnosis, &Attempt { tries, ..attempt.clone() }).await
             }
             (Report::Abandoned { why }, None) => self.requeue(record, attempt, &why).await,
@@ -105,8 +110,13 @@ impl Scheduler {
         }
     }
 
-    /// For a build that ran out of memory, where a twin with more is in the farm.
-    fn offer_of_twin(&self, record: &JobRecord, why: &Diagnosis, tries: &[Try]) -> Option<String> {
+    /// For a build that ran out of memory, the twin with the most that is in the farm.
+    pub(crate) fn twin_for(
+        &self,
+        record: &JobRecord,
+        why: &Diagnosis,
+        tries: &[Try],
+    ) -> Option<Target> {
         use Cause::{LibraryAllocFailed, OutOfDeviceMemory, OutOfHostMemory};
         let ran_out = matches!(why.cause, OutOfDeviceMemory | LibraryAllocFailed | OutOfHostMemory);
         let could_not_run = tries.last().is_none_or(|last| last.step == Step::Verify);
@@ -116,10 +126,7 @@ impl Scheduler {
         let contents = self.board.contents();
         let offers = contents.agents().flat_map(|agent| agent.info.offers());
         let targets = offers.filter(|it| it.serves(&record.id.namespace)).map(|it| &it.target);
-        let twin = twin::roomiest(targets, &record.target)?;
-        Some(format!(
-            "Building takes more memory than running. With --build-on {twin}, that twin builds the plan, and this target only has to run it."
-        ))
+        twin::roomiest(targets, &record.target).cloned()
     }
 
     fn has_other_agent(&self, record: &JobRecord, attempt: &Attempt) -> bool {

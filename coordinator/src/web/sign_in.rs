@@ -28,14 +28,14 @@ pub fn ask(problem: &Problem, was_given: bool) -> Response {
     let body = html! {
         form .card .sign-in method="post" {
             h1 { "Sign in" }
-            @if was_given || problem.code != Code::Unauthorized { p .alert role="alert" { (parts::sentence(&problem.message)) } }
+            @if was_given || problem.code != Code::Unauthorized { p .alert role="alert" { (parts::says(&problem.message)) } }
             label for="token" { "Token" }
             input #token name="token" type="password" autocomplete="current-password" required autofocus;
             button .primary { "Sign in" }
             p .faint { (parts::prose("The first one is in `admin.token`, in the coordinator's `TRTFARM_HOME`. `trtfarm token create` makes more.")) }
         }
     };
-    document(Failure(problem.clone()).status(), html! {}, Page { title: "Sign in".into(), body })
+    document(Failure(problem.clone()).status(), "./", html! {}, Page::still("Sign in", body))
 }
 
 /// Signs in, or with an empty token out, and goes back to the same page.

@@ -7,10 +7,10 @@ use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use trtfarm_core::api::{
     Agents, Assignment, Build, Builds, CheckIn, Claim, Devices, Directive, Fill, Fills, Followers,
-    Held, History, IssuedToken, JobFilter, JobInputs, Jobs, Keys, LogPage, Lookup, Measurements,
-    Moved, NewBenchmark, NewPins, NewRequest, NewToken, Newest, Pins, Plans, Release, Report,
-    RequestState, Revision, Snapshot, SnapshotQuery, Submission, TagMove, TagMoves, TagStatus,
-    Tags, Targets, Task, TaskResult, TaskState, Tokens, Welcome,
+    Gauges, Held, History, IssuedToken, JobFilter, JobInputs, Jobs, Keys, LogPage, Lookup,
+    Measurements, Moved, NewBenchmark, NewPins, NewRequest, NewToken, Newest, Pins, Plans, Release,
+    Report, RequestState, Revision, Snapshot, SnapshotQuery, Submission, TagMove, TagMoves,
+    TagStatus, Tags, Targets, Task, TaskResult, TaskState, Tokens, Welcome,
 };
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::{AgentId, JobId, RequestId};
@@ -295,8 +295,14 @@ impl Client {
         self.json(Method::POST, "/v1/claims", Body::json(claim)).await
     }
 
-    pub async fn send_frame(&self, frame: &Frame) -> Result<Directive> {
-        self.json(Method::POST, "/v1/attempt/frames", Body::Binary(frame.encode().into())).await
+    pub async fn send_frame(&self, frame: &Frame, gauges: Gauges) -> Result<Directive> {
+        let gauges = query([("device_memory", text(gauges.device_memory))]);
+        self.json(
+            Method::POST,
+            &format!("/v1/attempt/frames?{gauges}"),
+            Body::Binary(frame.encode().into()),
+        )
+        .await
     }
 
     pub async fn report(&self, report: &Report) -> Result<()> {

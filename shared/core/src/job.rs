@@ -62,6 +62,10 @@ words! {
 }
 
 impl Status {
+    pub fn has_gone_wrong(self) -> bool {
+        matches!(self, Self::Failed | Self::Cancelled)
+    }
+
     pub fn is_finished(self) -> bool {
         !matches!(self, Self::Queued | Self::Running)
     }
@@ -91,6 +95,9 @@ pub struct Course {
     pub phases: Vec<(u64, String)>,
     /// The bytes of host memory that its builder held.
     pub memory: Vec<(u64, u64)>,
+    /// The most bytes of GPU memory that its builder held since the sample before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub device_memory: Vec<(u64, u64)>,
 }
 
 impl Course {
@@ -111,14 +118,17 @@ impl Course {
         {
             self.phases.push((millis, phase.to_owned()));
         }
-        self.memory.extend(progress.host_memory.map(|bytes| (millis, bytes)));
-        if self.memory.len() > Self::MAX_SAMPLES {
+        Self::sample(&mut self.memory, millis, progress.host_memory);
+        Self::sample(&mut self.device_memory, millis, progress.device_memory);
+    }
+
+    fn sample(samples: &mut Vec<(u64, u64)>, millis: u64, bytes: Option<u64>) {
+        samples.extend(bytes.map(|bytes| (millis, bytes)));
+        if samples.len() > Self::MAX_SAMPLES {
             // Of the two that are closest in time, the lower goes, so that peaks stay.
-            let gap =
-                |index: &usize| self.memory[index + 1].0.saturating_sub(self.memory[*index].0);
+            let gap = |index: &usize| samples[index + 1].0.saturating_sub(samples[*index].0);
             let index = (0..Self::MAX_SAMPLES).min_by_key(gap).unwrap_or(0);
-            self.memory
-                .remove(index + usize::from(self.memory[index].1 >= self.memory[index + 1].1));
+            samples.remove(index + usize::from(samples[index].1 >= samples[index + 1].1));
         }
     }
 }
@@ -129,6 +139,9 @@ pub struct Progress {
     pub phase: String,
     /// Bytes of host memory that the builder holds.
     pub host_memory: Option<u64>,
+    /// The most bytes of GPU memory that it has held since the report before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device_memory: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -334,10 +347,15 @@ mod tests {
             let bytes = if second == 1234 { 9000 } else { second % 100 };
             course.add(
                 second * 1000,
-                &Progress { phase: format!("building: layer {second}"), host_memory: Some(bytes) },
+                &Progress {
+                    phase: format!("building: layer {second}"),
+                    host_memory: Some(bytes),
+                    device_memory: Some(bytes),
+                },
             );
         }
         assert_eq!((course.phases.len(), course.memory.len()), (1, Course::MAX_SAMPLES));
         assert!(course.memory.contains(&(1_234_000, 9000)));
+        assert_eq!(course.device_memory, course.memory);
     }
 }

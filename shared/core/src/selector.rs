@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::target::{Target, gpu_slug, memory_class};
+use crate::target::{Target, TargetId, gpu_slug, memory_class};
 use crate::version::{TensorRtVersion, VersionPrefix};
 use crate::{Code, Problem, Result};
 use trtfarm_base::size::{self, GIB};
@@ -52,6 +52,13 @@ impl Selector {
     pub fn matches(&self, target: &Target) -> bool {
         target.id().as_str().eq_ignore_ascii_case(&self.typed)
             || (self.gpu == comparable(&target.gpu) && self.matches_but_for_gpu(target))
+    }
+
+    /// False only if the target with this id does not match. An id starts with its GPU's name.
+    pub fn may_match(&self, id: &TargetId) -> bool {
+        // A long name is cut short there.
+        let start = &self.gpu[..self.gpu.len().min(24)];
+        comparable(id.as_str()).starts_with(start)
     }
 
     /// Whether the memory and the version match, whatever the GPU.

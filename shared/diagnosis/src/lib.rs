@@ -3,6 +3,7 @@
 mod advice;
 mod circumstances;
 mod decode;
+mod evidence;
 mod findings;
 mod keywords;
 mod line;
@@ -21,6 +22,7 @@ use trtfarm_core::diagnosis::{Cause, Diagnosis};
 pub use self::advice::Reading;
 pub use self::circumstances::{Circumstances, Device};
 pub use self::decode::Decoder;
+pub use self::evidence::EvidenceFinder;
 pub use self::milestone::{Milestone, NOTE_PREFIX};
 pub use self::operators::lack_of;
 pub use self::reader::Reader;

@@ -43,6 +43,19 @@ impl Store {
         Ok(())
     }
 
+    pub async fn device(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        device: &DeviceName,
+    ) -> Result<Option<DeviceRecord>> {
+        Ok(self.last_report(name, tag, device).await?.map(|(_, record)| record))
+    }
+
+    pub async fn device_names(&self, name: &Name, tag: &Tag) -> Result<Vec<DeviceName>> {
+        self.objects.names(&Folder::devices(&name.namespace, &name.model, tag)).await
+    }
+
     async fn last_report(
         &self,
         name: &Name,
@@ -54,7 +67,7 @@ impl Store {
     }
 
     pub async fn devices(&self, name: &Name, tag: &Tag) -> Result<Vec<DeviceRecord>> {
-        let names = self.objects.names(&Folder::devices(&name.namespace, &name.model, tag)).await?;
+        let names = self.device_names(name, tag).await?;
         let read = |device: DeviceName| async move { self.last_report(name, tag, &device).await };
         let found: Vec<_> =
             futures::stream::iter(names).map(read).buffered(PARALLEL).try_collect().await?;

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::{BoxFuture, try_join_all};
-use trtfarm_core::id::{JobId, Serial};
+use trtfarm_core::id::JobId;
 use trtfarm_core::name::{ModelName, Namespace};
 use trtfarm_core::record::{JobRecord, Outcome};
 use trtfarm_core::{Code, Digest, Problem, Result};
 
 use crate::objects::damaged;
-use crate::path::{Folder, Item, JobPart, ObjectPath};
+use crate::path::{Folder, Heading, Item, JobPart, ObjectPath};
 use crate::{Store, checksum};
 
 impl Store {
@@ -31,9 +30,16 @@ impl Store {
         self.objects.first(&Item::Run { key, number }.within(&job.id.namespace), job).await
     }
 
-    /// Makes a job findable by its id.
+    /// Makes a job findable by its id, its name and its target.
     pub async fn add_job(&self, job: &JobRecord) -> Result<()> {
-        self.objects.create(&ObjectPath::job(&job.id, JobPart::Record), job).await?;
+        let path = ObjectPath::job(&job.id, JobPart::Record);
+        let headings =
+            vec![Heading::Model(job.name.model.clone()), Heading::Target(job.target.id().clone())];
+        tokio::try_join!(
+            self.objects.create(&path, job),
+            self.list_job(&job.id, headings),
+            self.start_listing(&job.id)
+        )?;
         self.jobs.insert(job.id.clone(), Arc::new(job.clone()));
         Ok(())
     }
@@ -59,66 +65,14 @@ impl Store {
 
     /// Notes that a request under another name than the job's own was answered with it.
     pub async fn share_job(&self, id: &JobId, model: &ModelName) -> Result<()> {
-        self.objects.mark(&ObjectPath::job(id, JobPart::Sharer(model.clone()))).await
+        let path = ObjectPath::job(id, JobPart::Sharer(model.clone()));
+        let heading = Heading::Model(model.clone());
+        tokio::try_join!(self.objects.mark(&path), self.list_job(id, vec![heading]))?;
+        Ok(())
     }
 
     pub async fn sharers(&self, id: &JobId) -> Result<Vec<ModelName>> {
         self.objects.names(&Folder::sharers(&id.namespace, &id.serial)).await
-    }
-
-    /// The ids of the newest jobs in `namespaces` that are older than `before`, newest first.
-    pub async fn recent_jobs(
-        &self,
-        namespaces: &[Namespace],
-        before: Option<&JobId>,
-        limit: usize,
-    ) -> Result<Vec<JobId>> {
-        let newest = async |namespace: &Namespace| {
-            let root = Folder::jobs(namespace);
-            let last = before.map(|id| Folder::job(namespace, &id.serial));
-            // One more, since the last may be `before` itself.
-            let serials =
-                self.newest_below(root, Folder::JOB_DEPTH, last.as_ref(), limit + 1).await?;
-            let ids =
-                serials.into_iter().map(|serial| JobId { serial, namespace: namespace.clone() });
-            Result::Ok(Vec::from_iter(ids.filter(|id| before.is_none_or(|before| id < before))))
-        };
-        let mut all = try_join_all(namespaces.iter().map(newest)).await?.concat();
-        all.sort_by(|a, b| b.cmp(a));
-        all.truncate(limit);
-        Ok(all)
-    }
-
-    /// The newest `count` jobs that are `depth` folders down, and whose paths do not sort after `last`.
-    fn newest_below<'a>(
-        &'a self,
-        folder: Folder,
-        depth: u8,
-        last: Option<&'a Folder>,
-        count: usize,
-    ) -> BoxFuture<'a, Result<Vec<Serial>>> {
-        Box::pin(async move {
-            let mut names = self.objects.names::<String>(&folder).await?;
-            if let Some(last) = last {
-                names.retain(|name| folder.child(name) <= *last);
-            }
-            if depth == 0 {
-                let serials = names.iter().rev().filter_map(|name| name.parse().ok());
-                return Ok(serials.take(count).collect());
-            }
-            // On a busy farm the newest folder is enough. On a quiet one, each has a job or two.
-            let mut at_once = 1;
-            let mut found = Vec::new();
-            while found.len() < count && !names.is_empty() {
-                let next = names.split_off(names.len().saturating_sub(at_once));
-                let left = count - found.len();
-                let below = |name| self.newest_below(folder.child(name), depth - 1, last, left);
-                found.extend(try_join_all(next.into_iter().rev().map(below)).await?.concat());
-                at_once = (at_once * 4).min(16);
-            }
-            found.truncate(count);
-            Ok(found)
-        })
     }
 
     /// Ends a job, and returns the outcome that stands: the first one written.
@@ -156,7 +110,6 @@ impl Store {
 mod tests {
     use object_store::memory::InMemory;
     use trtfarm_base::time::Clock;
-    use trtfarm_core::Timestamp;
 
     use super::*;
 
@@ -174,26 +127,5 @@ mod tests {
         let altered = checksum::seal_log("0123456789").replacen('0', "x", 1);
         store.objects.create_bytes(&path, altered.into()).await.unwrap();
         assert_eq!(store.log(&id, 0, 4).await.unwrap_err().code, Code::Corrupt);
-    }
-
-    #[tokio::test]
-    async fn pages_of_recent_jobs_cross_every_span_and_namespace_in_order() {
-        let store = Store::new(crate::backend::Backend::of(InMemory::new()), Clock::system());
-        let mut all = Vec::new();
-        let namespaces: [Namespace; 2] = ["a", "b"].map(|it| it.parse().unwrap());
-        let mut millis = 1_700_000_000_000;
-        for (number, gap) in
-            [1, 1, 700, 40_000, 1, 50_000_000].into_iter().cycle().take(100).enumerate()
-        {
-            millis += gap;
-            let serial = Serial::new(Timestamp::from_millis(millis), 7);
-            all.insert(0, JobId { serial, namespace: namespaces[number / 4 % 2].clone() });
-            store.put_log(&all[0], String::new()).await.unwrap();
-        }
-        let mut before = None;
-        for expected in all.chunks(7).chain([&[][..]]) {
-            assert_eq!(store.recent_jobs(&namespaces, before, 7).await.unwrap(), expected);
-            before = expected.last();
-        }
     }
 }

@@ -9,6 +9,7 @@ mod devices;
 mod farm;
 mod files;
 mod jobs;
+mod listing;
 mod objects;
 mod path;
 mod pins;
@@ -28,14 +29,14 @@ use trtfarm_core::Digest;
 use trtfarm_core::Timestamp;
 use trtfarm_core::file::FileIndex;
 use trtfarm_core::fleet::Offer;
-use trtfarm_core::id::JobId;
+use trtfarm_core::id::{JobId, Serial};
 use trtfarm_core::name::Namespace;
 use trtfarm_core::record::JobRecord;
 use trtfarm_core::target::TargetId;
 
 use crate::objects::Objects;
 use crate::path::Folder;
-pub use crate::path::RequestRef;
+pub use crate::path::{Heading, RequestRef};
 
 /// A farm's store. Its caches hold only what is written once.
 pub struct Store {
@@ -45,6 +46,8 @@ pub struct Store {
     /// How many files are being read.
     readers: AtomicUsize,
     jobs: Cache<JobId, Arc<JobRecord>>,
+    /// For each namespace, the job from which on all are listed under their headings.
+    listed_since: Cache<Namespace, Serial>,
     offers: Cache<String, (Offer, Timestamp)>,
     /// What each device last said, so that saying it again costs the store nothing.
     devices: Cache<Folder, (u64, Vec<TargetId>)>,
@@ -60,6 +63,7 @@ impl Store {
             files: Cache::with_weighter(256, 1 << 21, files::ByChunks),
             readers: AtomicUsize::new(0),
             jobs: Cache::new(4096),
+            listed_since: Cache::new(1024),
             offers: Cache::new(4096),
             devices: Cache::new(65_536),
             sightings: Cache::new(256),

@@ -33,7 +33,7 @@ fn pending_of_managed(request: &ManagedRequest) -> impl Iterator<Item = ObjectPa
 }
 
 impl Store {
-    async fn mark_all(&self, paths: Vec<ObjectPath>) -> Result<()> {
+    pub(crate) async fn mark_all(&self, paths: Vec<ObjectPath>) -> Result<()> {
         try_join_all(paths.iter().map(|path| self.objects.mark(path))).await?;
         Ok(())
     }
@@ -135,6 +135,16 @@ impl Store {
 
     pub async fn stop_running(&self, id: &RequestId) -> Result<()> {
         self.objects.delete(&ObjectPath::Running(id.clone())).await
+    }
+
+    pub async fn note_retry(&self, of: &RequestId, retry: &Serial) -> Result<()> {
+        self.objects.mark(&ObjectPath::request(of, RequestPart::Retry(retry.clone()))).await
+    }
+
+    /// The newest request that repeats this one.
+    pub async fn last_retry(&self, of: &RequestId) -> Result<Option<RequestId>> {
+        let last = self.objects.names(&Folder::retries(&of.namespace, &of.serial)).await?.pop();
+        Ok(last.map(|serial| RequestId { serial, namespace: of.namespace.clone() }))
     }
 
     /// Says that a request can no longer replace what a tag has.

@@ -243,6 +243,7 @@ impl Farm {
             from: from.map(|it| it.parse().unwrap()),
             force: false,
             note: Default::default(),
+            expect: Default::default(),
         };
         self.coordinator.releases.move_together(&asked, &Default::default()).await
     }

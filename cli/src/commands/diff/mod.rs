@@ -9,12 +9,13 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 use trtfarm_client::Client;
 use trtfarm_core::api::{Builds, Revision};
+use trtfarm_core::diff::{PlanChange, compare};
 use trtfarm_core::name::{Name, Tag};
 use trtfarm_core::target::TargetId;
 use trtfarm_core::{Code, Problem, Result};
 use trtfarm_workflow::follow::Followed;
 
-use self::changes::{compare, row};
+use self::changes::{Change, row};
 use self::layers::LayerDiff;
 use super::wait;
 use crate::args::release::Diff;
@@ -73,7 +74,7 @@ async fn add_layers(
     for (position, pair) in pairs.iter().enumerate() {
         let (Some(old), Some(new)) = (&pair.old, &pair.new) else { continue };
         for change in pair.changes() {
-            let Some([before, after]) = change.both_targets() else { continue };
+            let Some([before, after]) = change.plans.both_targets() else { continue };
             let both = async {
                 Ok([
                     layers::submit(client, old, before).await?,
@@ -175,14 +176,12 @@ impl Pair {
         Self { name, old, new, layers: BTreeMap::new() }
     }
 
-    fn changes(&self) -> Vec<changes::Change<'_>> {
+    fn changes<'a>(&'a self) -> Vec<Change<'a>> {
         let [old, new] =
             [&self.old, &self.new].map(|it| it.as_ref().map_or(&[][..], |it| &it.plans));
-        let mut changes = compare(old, new);
-        for change in &mut changes {
-            change.layers = self.layers.get(change.target.id());
-        }
-        changes
+        let with_layers =
+            |plans: PlanChange<'a>| Change { layers: self.layers.get(plans.target.id()), plans };
+        compare(old, new).into_iter().map(with_layers).collect()
     }
 
     fn json(&self) -> Value {
@@ -198,7 +197,7 @@ impl Pair {
         let notes: String = self.old.iter().chain(&self.new).filter(hides_loss).map(note).collect();
         let [old, new] = [&self.old, &self.new].map(|it| or_dash(it.as_ref().map(label)));
         let layers: String =
-            self.changes().iter().filter_map(|it| Some(it.layers?.text(it.target))).collect();
+            self.changes().iter().filter_map(|it| Some(it.layers?.text(it.plans.target))).collect();
         format!("{old} -> {new}\n{rows}{notes}{layers}")
     }
 }

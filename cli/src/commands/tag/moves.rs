@@ -21,7 +21,7 @@ async fn subject(context: &Context<'_>, which: &Which) -> Result<(Client, Subjec
 }
 
 fn moves(action: TagAction, tags: Vec<Tagged>, note: Note) -> TagMoves {
-    TagMoves { action, tags, from: None, force: false, note }
+    TagMoves { action, tags, from: None, force: false, note, expect: Default::default() }
 }
 
 pub async fn set(

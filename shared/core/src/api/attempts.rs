@@ -68,6 +68,16 @@ pub struct TimingUpdate {
     pub obsolete: Vec<Digest>,
 }
 
+/// What goes with a frame in its query, since a frame's own layout is frozen.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::IntoParams,
+)]
+#[into_params(parameter_in = Query)]
+pub struct Gauges {
+    /// The most bytes of GPU memory that the builder has held since the frame before.
+    pub device_memory: Option<u64>,
+}
+
 /// The answer to a frame.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Directive {

@@ -10,7 +10,7 @@ use crate::benchmark::Benchmark;
 use crate::check::Check;
 use crate::diagnosis::Diagnosis;
 use crate::file::Blob;
-use crate::id::{JobId, RequestId};
+use crate::id::{AgentId, JobId, RequestId};
 use crate::job::{Attempt, JobKind, Progress, Status};
 use crate::name::Name;
 use crate::record::{JobRecord, Level, Lineage, Measurement, PeakMemory, PlanMemory};
@@ -48,6 +48,9 @@ pub struct Build {
     pub kind: JobKind,
     pub key: Digest,
     pub name: Name,
+    /// For a job that is looked up or listed: the other names whose requests it has answered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_names: Vec<Name>,
     pub status: Status,
     /// Whether the plan was stored before this request.
     pub cached: bool,
@@ -110,6 +113,7 @@ impl Build {
             kind: job.kind(),
             key: job.key,
             name: job.name.clone(),
+            other_names: Vec::new(),
             status: Status::Queued,
             cached: false,
             shared: false,
@@ -140,6 +144,15 @@ impl Build {
         }
     }
 
+    /// This job, for a caller who may see these of its names. The request that started it goes with
+    /// its first name.
+    #[must_use]
+    pub fn under(self, names: &[Name]) -> Self {
+        let Some((name, others)) = names.split_first() else { return self };
+        let request = self.request.clone().filter(|_| *name == self.name);
+        Self { name: name.clone(), other_names: others.to_vec(), request, ..self }
+    }
+
     /// The plan's weights, activations and buffers, by TensorRT's account.
     pub fn counted_memory(&self) -> Option<u64> {
         self.memory?.total(self.plan.as_ref()?.file)
@@ -168,23 +181,33 @@ pub struct Jobs {
     pub next: Option<JobId>,
 }
 
-/// Which jobs to list. What is not set limits nothing.
+/// Which jobs or requests to list. What is not set limits nothing.
 #[derive(Clone, Debug, Default)]
 pub struct JobFilter {
     pub status: Option<Status>,
     pub name: Option<NamePattern>,
     pub target: Option<Selector>,
+    /// An agent that has made an attempt.
+    pub agent: Option<AgentId>,
+    /// The earliest time at which it was submitted.
+    pub since: Option<Timestamp>,
 }
 
 impl JobFilter {
-    pub fn is_set(&self) -> bool {
-        self.status.is_some() || self.name.is_some() || self.target.is_some()
+    pub fn has_status(&self, status: Status) -> bool {
+        self.status.is_none_or(|wanted| wanted == status)
     }
 
-    /// All but the status, which its record does not have.
-    pub fn admits(&self, job: &JobRecord) -> bool {
-        self.name.as_ref().is_none_or(|pattern| pattern.matches(&job.name))
-            && self.target.as_ref().is_none_or(|selector| selector.matches(&job.target))
+    pub fn has_name(&self, name: &Name) -> bool {
+        self.name.as_ref().is_none_or(|pattern| pattern.matches(name))
+    }
+
+    pub fn has_target(&self, target: &Target) -> bool {
+        self.target.as_ref().is_none_or(|selector| selector.matches(target))
+    }
+
+    pub fn has_agent_of(&self, attempts: &[Attempt]) -> bool {
+        self.agent.as_ref().is_none_or(|agent| attempts.iter().any(|it| it.agent == *agent))
     }
 }
 

@@ -109,6 +109,10 @@ pub struct TagMoves {
     pub force: bool,
     #[serde(default)]
     pub note: Note,
+    /// Refuse unless each of these tags has this newest revision, or none if that is 0. It may name
+    /// those that move, and those that are copied.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub expect: BTreeMap<Tagged, u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -18,7 +18,7 @@ pub use self::kinds::{
     Compat, Constraints, DataType, Dla, PreviewFeature, ProfilingVerbosity, TacticSource,
     TensorFormat,
 };
-use self::syntax::{ByName, Names, Number, SignedList, Size, Switch, Syntax, Word};
+use self::syntax::{ByName, Form, Names, Number, SignedList, Size, Switch, Syntax, Word};
 use crate::precision::Precision;
 use crate::shape::{Profile, Shape};
 
@@ -77,6 +77,25 @@ declare_options! {
     compat: Option<Compat> as Word("MODE"),
     /// Let later TensorRT versions load the plan, which then holds host code
     version_compatible: bool as Switch(""),
+}
+
+impl Options {
+    /// All but the shapes, as flags of `build`. Each value is joined to its flag.
+    pub fn flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        for option in Self::DECLARED {
+            flags.extend((option.words)(self).into_iter().map(|value| match option.form {
+                Form::Switch => format!("--{}", option.flag()),
+                Form::Value | Form::List | Form::Table => format!("--{}={value}", option.flag()),
+            }));
+        }
+        if let Some(dla) = self.dla {
+            flags.push(format!("--dla={}", dla.core));
+            flags.extend(dla.gpu_fallback.then(|| "--gpu-fallback".into()));
+        }
+        flags.extend(self.params.iter().map(|(name, value)| format!("--param={name}={value}")));
+        flags
+    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,8 @@ use trtfarm_core::id::{JobId, RequestId, Serial};
 use trtfarm_core::name::{DeviceName, ModelName, Namespace, Tag};
 use trtfarm_core::target::TargetId;
 
+use super::Heading;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Folder(String);
 
@@ -187,8 +189,51 @@ impl Folder {
         Self::job(namespace, job).child("names")
     }
 
+    /// How many folders lie between [`Self::listed`] and a job's entry.
+    pub const LISTED_DEPTH: u8 = 2;
+
+    pub fn listed_models(namespace: &Namespace) -> Self {
+        Self::namespace(namespace).child("listed/model")
+    }
+
+    pub fn listed_targets(namespace: &Namespace) -> Self {
+        Self::namespace(namespace).child("listed/target")
+    }
+
+    pub fn listed_since(namespace: &Namespace) -> Self {
+        Self::namespace(namespace).child("listed/since")
+    }
+
+    pub fn listed(namespace: &Namespace, heading: &Heading) -> Self {
+        match heading {
+            Heading::Model(model) => Self::listed_models(namespace).child(model),
+            Heading::Target(target) => Self::listed_targets(namespace).child(target),
+            Heading::Status(status) => {
+                Self::namespace(namespace).child("listed/status").child(status)
+            }
+            Heading::Agent(agent) => Self::namespace(namespace).child("listed/agent").child(agent),
+        }
+    }
+
+    /// Where a job's entry is, in folders of about nine hours and a quarter of an hour.
+    pub fn listed_job(namespace: &Namespace, heading: &Heading, serial: &Serial) -> Self {
+        let quarter = &serial.as_str()[4..5];
+        Self::listed(namespace, heading).child(serial.period()).child(quarter).child(serial)
+    }
+
+    /// How many folders lie between [`Self::requests`] and a request's own.
+    pub const REQUEST_DEPTH: u8 = 1;
+
+    pub fn requests(namespace: &Namespace) -> Self {
+        Self::namespace(namespace).child("requests")
+    }
+
     pub fn request(namespace: &Namespace, serial: &Serial) -> Self {
-        Self::namespace(namespace).child("requests").child(serial.period()).child(serial)
+        Self::requests(namespace).child(serial.period()).child(serial)
+    }
+
+    pub fn retries(namespace: &Namespace, request: &Serial) -> Self {
+        Self::request(namespace, request).child("retries")
     }
 
     pub fn steps(RequestId { namespace, serial }: &RequestId) -> Self {

@@ -68,7 +68,9 @@ impl ObjectPath {
             | Item::Graph { manifest: digest, .. }
             | Item::Released { manifest: digest, .. }
             | Item::Verification { manifest: digest, .. } => Lifetime::WhileNeeded(*digest),
-            Item::Job(serial, _) | Item::Request(serial, _) => Lifetime::WithWork(serial.clone()),
+            Item::Job(serial, _) | Item::Request(serial, _) | Item::Listed { job: serial, .. } => {
+                Lifetime::WithWork(serial.clone())
+            }
             Item::Asked { request, .. } => Lifetime::WithWork(request.serial().clone()),
             Item::Generation { .. } | Item::Run { .. } | Item::Revision { .. } => {
                 Lifetime::WithWhatItHolds
@@ -79,7 +81,9 @@ impl ObjectPath {
             | Item::Beat { .. } => Lifetime::Brief,
             Item::Pending { request, .. } => Lifetime::WhileOpen(request.clone()),
             Item::Device { .. } => Lifetime::WhileNews,
-            Item::Search { .. } | Item::Pin { .. } | Item::Timing { .. } => Lifetime::Lasting,
+            Item::ListedSince(_) | Item::Search { .. } | Item::Pin { .. } | Item::Timing { .. } => {
+                Lifetime::Lasting
+            }
         }
     }
 

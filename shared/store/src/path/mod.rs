@@ -9,7 +9,8 @@ mod print;
 use std::cmp::Ordering;
 
 use trtfarm_core::Digest;
-use trtfarm_core::id::{JobId, RequestId, Serial};
+use trtfarm_core::id::{AgentId, JobId, RequestId, Serial};
+use trtfarm_core::job::Status;
 use trtfarm_core::managed::StepId;
 use trtfarm_core::name::{DeviceName, ModelName, Namespace, Tag};
 use trtfarm_core::target::TargetId;
@@ -126,6 +127,13 @@ pub enum Item {
         manifest: Digest,
     },
     Job(Serial, JobPart),
+    /// A job is found under this heading.
+    Listed {
+        heading: Heading,
+        job: Serial,
+    },
+    /// Every job from this one on is listed under its headings.
+    ListedSince(Serial),
     Request(Serial, RequestPart),
     Asked {
         tag: Tag,
@@ -172,6 +180,18 @@ pub enum RequestPart {
     Managed,
     Step(StepId),
     Verdict,
+    /// A request that repeats it.
+    Retry(Serial),
+}
+
+/// What jobs can be looked up by.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Heading {
+    Model(ModelName),
+    Target(TargetId),
+    /// Only a job that has ended is listed under its status, and under the agents that tried it.
+    Status(Status),
+    Agent(AgentId),
 }
 
 /// Names a request from within a namespace. The first release's coordinators take a managed
@@ -237,6 +257,9 @@ impl ObjectPath {
                         | Item::Released { .. }
                         | Item::Pin { .. }
                         | Item::Job(_, JobPart::Sharer(_))
+                        | Item::Listed { .. }
+                        | Item::ListedSince(_)
+                        | Item::Request(_, RequestPart::Retry(_))
                         | Item::Asked { .. }
                         | Item::Pending { .. }
                         | Item::Uploader { .. }
@@ -274,7 +297,10 @@ mod tests {
         ns/a/requests/0123/S/outcome.json ns/a/requests/0123/S/managed.json
         ns/a/requests/0123/S/steps/trial-0-1-8.json ns/a/requests/0123/S/verdict.json
         ns/a/asked/prod/m/S ns/a/asked/prod/m/S@home ns/a/pending/m/prod/S ns/a/timing/t4/D.json
-        ns/a/uploaders/D/t1 ns/a/relied/S.json ns/a/condemned/S.json ns/a/beats/S/7";
+        ns/a/uploaders/D/t1 ns/a/relied/S.json ns/a/condemned/S.json ns/a/beats/S/7
+        ns/a/listed/model/m/0123/4/S ns/a/listed/target/t4/0123/4/S ns/a/listed/since/S
+        ns/a/listed/status/failed/0123/4/S ns/a/listed/agent/a1/0123/4/S
+        ns/a/requests/0123/S/retries/S";
 
     #[test]
     fn every_stored_path_is_known_and_prints_as_it_was() {

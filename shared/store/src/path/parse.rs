@@ -5,7 +5,7 @@ use std::str::FromStr;
 use trtfarm_core::id::RequestId;
 use trtfarm_core::{Problem, Result};
 
-use super::{Item, JobPart, ObjectPath, RequestPart, RequestRef};
+use super::{Heading, Item, JobPart, ObjectPath, RequestPart, RequestRef};
 
 impl ObjectPath {
     /// Whatever would not be printed as `text` is foreign, so reading and writing cannot disagree.
@@ -83,6 +83,10 @@ fn item(parts: &[&str]) -> Option<Item> {
         },
         ["pins", label, manifest] => Item::Pin { label: name(label)?, manifest: name(manifest)? },
         ["jobs", _, _, _, serial, ref part @ ..] => Item::Job(name(serial)?, job_part(part)?),
+        ["listed", "since", job] => Item::ListedSince(name(job)?),
+        ["listed", kind, value, _, _, job] => {
+            Item::Listed { heading: heading(kind, value)?, job: name(job)? }
+        }
         ["requests", _, serial, ref part @ ..] => Item::Request(name(serial)?, request_part(part)?),
         ["asked", tag, model, request] => {
             Item::Asked { tag: name(tag)?, model: name(model)?, request: name(request)? }
@@ -96,6 +100,16 @@ fn item(parts: &[&str]) -> Option<Item> {
         ["beats", collector, number] => {
             Item::Beat { collector: name(collector)?, number: name(number)? }
         }
+        _ => return None,
+    })
+}
+
+fn heading(kind: &str, value: &str) -> Option<Heading> {
+    Some(match kind {
+        "model" => Heading::Model(name(value)?),
+        "target" => Heading::Target(name(value)?),
+        "status" => Heading::Status(name(value)?),
+        "agent" => Heading::Agent(name(value)?),
         _ => return None,
     })
 }
@@ -117,6 +131,7 @@ fn request_part(parts: &[&str]) -> Option<RequestPart> {
         ["outcome.json"] => RequestPart::Outcome,
         ["managed.json"] => RequestPart::Managed,
         ["verdict.json"] => RequestPart::Verdict,
+        ["retries", retry] => RequestPart::Retry(name(retry)?),
         ["steps", step] => RequestPart::Step(record(step)?),
         _ => return None,
     })

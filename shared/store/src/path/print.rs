@@ -85,6 +85,8 @@ fn item_path(ns: &Namespace, item: &Item) -> String {
                 JobPart::Sharer(model) => plain(Folder::sharers(ns, serial), model),
             }
         }
+        Item::Listed { heading, job } => Folder::listed_job(ns, heading, job).to_string(),
+        Item::ListedSince(job) => plain(Folder::listed_since(ns), job),
         Item::Request(serial, part) => {
             let folder = Folder::request(ns, serial);
             match part {
@@ -92,6 +94,7 @@ fn item_path(ns: &Namespace, item: &Item) -> String {
                 RequestPart::Outcome => record(folder, "outcome"),
                 RequestPart::Managed => record(folder, "managed"),
                 RequestPart::Verdict => record(folder, "verdict"),
+                RequestPart::Retry(retry) => plain(Folder::retries(ns, serial), retry),
                 RequestPart::Step(step) => {
                     let id = RequestId { serial: serial.clone(), namespace: ns.clone() };
                     record(Folder::steps(&id), step)

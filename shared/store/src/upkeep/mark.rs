@@ -258,6 +258,7 @@ impl<'a> Marks<'a> {
         for (object, item, _) in self.objects() {
             let serial = match item {
                 Item::Job(serial, _) | Item::Request(serial, _) => serial,
+                Item::Listed { job, .. } => job,
                 Item::Asked { request, .. } => request.serial(),
                 _ => continue,
             };

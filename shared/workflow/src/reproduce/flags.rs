@@ -2,8 +2,6 @@
 
 use trtfarm_base::text::join;
 use trtfarm_core::api::JobInputs;
-use trtfarm_core::options::Options;
-use trtfarm_core::options::syntax::Form;
 use trtfarm_core::precision::Precision;
 use trtfarm_core::record::Level;
 use trtfarm_core::spec::{Role, Spec};
@@ -62,16 +60,6 @@ fn of_options(spec: &Spec) -> Vec<String> {
         options.precision = Some(Precision::Int8);
         words.push("--fp16-fallback".into());
     }
-    for option in Options::DECLARED {
-        words.extend((option.words)(&options).into_iter().map(|value| match option.form {
-            Form::Switch => format!("--{}", option.flag()),
-            Form::Value | Form::List | Form::Table => format!("--{}={value}", option.flag()),
-        }));
-    }
-    if let Some(dla) = options.dla {
-        words.push(format!("--dla={}", dla.core));
-        words.extend(dla.gpu_fallback.then(|| "--gpu-fallback".into()));
-    }
-    words.extend(options.params.iter().map(|(name, value)| format!("--param={name}={value}")));
+    words.extend(options.flags());
     words
 }
