@@ -131,4 +131,6 @@ fn where_the_driver_lists_no_processes_a_builds_peak_is_the_gpus_growth() {
     user.write("gpu-used", "100");
     let build = user.with("TRTFARM_PYTHON", wrapper).build("fixed.onnx -t local", 0);
     assert_eq!(build["build_memory"]["device"], 600 * MIB);
+    let samples = list(&build["attempts"][0]["course"]["device_memory"]);
+    assert_eq!(samples.iter().map(|sample| sample[1].as_u64()).max(), Some(Some(600 * MIB)));
 }

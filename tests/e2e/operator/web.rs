@@ -1,10 +1,13 @@
-//! The pages, in real Chromium. `tests/browser.py` drives it.
+//! The pages, in real Chromium. `tests/browser` drives it.
 
+use crate::bindings::{V10_16, host};
+use crate::speed::twins::{ROOMY, SMALL};
+use crate::speed::with_models;
 use crate::support::*;
 
 fn browse(user: &User, part: &str, url: &str) {
     let mut command = user.program(tool("browser/bin/python"));
-    command.arg(repository().join("tests/browser.py")).args([
+    command.arg("-B").arg(repository().join("tests/browser/run.py")).args([
         part,
         url,
         env!("CARGO_BIN_EXE_trtfarm"),
@@ -34,4 +37,22 @@ fn a_fleet_a_release_and_a_job_are_shown_live() {
     eventually("it has left", || lab.process.has_ended().then_some(()));
     let user = farm.submitter().with_onnx_runtime().with("HOLD", standin.hold_file());
     browse(&user, "live", &format!("{}/", farm.url));
+}
+
+#[test]
+fn tunings_layers_and_twins_need_no_command() {
+    let farm = Farm::start();
+    let [small, roomy] = [(); 2].map(|()| Trtexec::new("8.5.3.1"));
+    small.set_fault("full");
+    let hosts = [host(V10_16), small.host(SMALL), roomy.host(ROOMY)];
+    let _agents = hosts.map(|host| farm.agent_on(host, ""));
+    let user = with_models(farm.submitter().with_onnx_runtime());
+    browse(&user, "speed", &format!("{}/", farm.url));
+}
+
+#[test]
+fn a_crowded_farm_answers_whoever_is_on_call() {
+    let farm = Farm::with(User::new(), "--lease 600");
+    let user = farm.administrator().with("COORDINATOR", farm.serve.pid().to_string());
+    browse(&user, "crowd", &format!("{}/", farm.url));
 }

@@ -4,13 +4,13 @@
 mod bench;
 mod refit;
 mod tune;
-mod twins;
+pub mod twins;
 
 use crate::bindings::run_script;
 use crate::support::User;
 
 /// `user`, with `clipped.onnx` and its variants.
-fn with_models(user: User) -> User {
+pub fn with_models(user: User) -> User {
     run_script(&user, "python/bin/python", "models.py", &[]);
     user
 }

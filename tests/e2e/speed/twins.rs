@@ -2,8 +2,8 @@ use serde_json::json;
 
 use crate::support::*;
 
-const SMALL: &str = "NVIDIA A16-1Q,8.6,1024,GPU-small,vgpu";
-const ROOMY: &str = "NVIDIA A16-16Q,8.6,16384,GPU-roomy,vgpu";
+pub const SMALL: &str = "NVIDIA A16-1Q,8.6,1024,GPU-small,vgpu";
+pub const ROOMY: &str = "NVIDIA A16-16Q,8.6,16384,GPU-roomy,vgpu";
 
 #[test]
 fn a_build_that_runs_out_of_memory_is_offered_its_twin_which_builds_under_its_limits() {
