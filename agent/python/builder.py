@@ -2,6 +2,8 @@
 
 usage: builder.py build|verify|refit|benchmark REQUEST.json
 
+With FARM_STAND_BY set to a flavor of TensorRT, it imports that and then waits for the request.
+
 This runs on a Jetson Nano: Python 3.6, and only the standard library.
 """
 
@@ -17,8 +19,11 @@ from farm_builder.protocol import BenchmarkRequest, BuildRequest, RefitRequest, 
 from farm_builder.refit import refit
 from farm_builder.run import verify
 from farm_host.channel import serve
+from farm_host.session import stand_by
 
 if __name__ == "__main__":
+    if "FARM_STAND_BY" in os.environ:
+        stand_by(os.environ["FARM_STAND_BY"], sys.argv[2])
     # TensorRT's objects can crash when they are destroyed out of order, as at interpreter exit.
     os._exit(
         serve(

@@ -56,6 +56,7 @@ impl<'a> Context<'a> {
     pub fn at(home: PathBuf, global: Global, ui: &'a Ui) -> Self {
         let farm: Box<dyn Farm> = match &global.url {
             Some(url) => Box::new(RemoteFarm {
+                transport: Default::default(),
                 url: url.clone(),
                 token: global.token.clone(),
                 authority: global.ca_cert.as_deref().filter(|it| !it.is_empty()).map(PathBuf::from),

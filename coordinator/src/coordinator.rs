@@ -167,6 +167,7 @@ impl Coordinator {
             clock: clock.clone(),
         };
         let reconciler = Reconciler {
+            directory: directory.clone(),
             store: store.clone(),
             board: board.clone(),
             scheduler: scheduler.clone(),

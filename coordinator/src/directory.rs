@@ -20,7 +20,7 @@ use trtfarm_store::Store;
 use crate::bus::Bus;
 
 /// How long another coordinator's retiring of a target may go unnoticed.
-const FRESH: Duration = Duration::from_secs(5);
+const FRESH: Duration = Duration::from_secs(20);
 
 #[async_trait]
 pub trait TargetDirectory: Send + Sync {
@@ -33,6 +33,11 @@ pub trait TargetDirectory: Send + Sync {
     /// Every offer that a request may use, and for each target the best first. If `selectors` are
     /// all ids, other targets may be left out.
     async fn offers(&self, selectors: &[Selector]) -> Result<Vec<Offer>>;
+
+    /// Reads the store again, so that no caller need wait for that.
+    async fn refresh(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Up to `limit` of those offers' targets, in the order of their ids.
     async fn targets(&self, after: Option<&TargetId>, limit: usize) -> Result<Vec<OfferedTarget>>;
@@ -119,11 +124,15 @@ impl RememberedTargets {
     }
 
     async fn reading(&self) -> Result<Arc<Reading>> {
+        self.reading_within(FRESH).await
+    }
+
+    async fn reading_within(&self, age: Duration) -> Result<Arc<Reading>> {
         let mut last = self.last.lock().await;
         let arrivals = self.bus.mirror().contents().arrivals;
         if let Some(last) = &*last
             && last.arrivals == arrivals
-            && last.when.elapsed() < FRESH
+            && last.when.elapsed() < age
         {
             return Ok(Arc::clone(last));
         }
@@ -151,6 +160,10 @@ impl TargetDirectory for RememberedTargets {
             }
         }
         Ok(())
+    }
+
+    async fn refresh(&self) -> Result<()> {
+        self.reading_within(Duration::ZERO).await.map(drop)
     }
 
     async fn retire(&self, target: &TargetId) -> Result<()> {

@@ -47,7 +47,7 @@ pub fn run() {
         settle();
         build(user, &format!("{arguments} --out plans"), false)
     };
-    let [peer, local, remote, again, copied, bare, hash, write] = medians(3 * RUNS, |_| {
+    let [peer, local, remote, again, copied, bare, hash, write] = series(2 * RUNS - 1, |_| {
         let peer = polygraphy(&newcomer(), "8.6");
         let local = first(&newcomer(), &one);
         let farm = Farm::start();
@@ -61,7 +61,7 @@ pub fn run() {
         let [bare, hash, write] = parts(&newcomer());
         [peer, local, remote, again, copied, bare, hash, write]
     });
-    let [four_peers, four] = medians(RUNS, |_| {
+    let [four_peers, four] = series(RUNS, |_| {
         let user = newcomer();
         [CAPABILITIES.iter().map(|it| polygraphy(&user, it)).sum(), first(&newcomer(), &four)]
     });
@@ -70,15 +70,15 @@ pub fn run() {
     let waits = RUNTIME.block_on(simulated::dispatch_times(&farm.url, &farm.admin, DISPATCHES));
 
     heading(&["Work", "trtfarm", "Polygraphy", "Ratio"]);
-    compare("First local build, command to file", time, local, peer);
-    compare("The same through a coordinator and an agent", time, remote, peer);
-    compare("Four compute capabilities, locally", time, four, four_peers);
-    compare("The same build again, through a coordinator", time, again, peer);
-    compare("That from a host that has never read the model", time, copied, peer);
+    paired("First local build, command to file", &local, &peer);
+    paired("The same through a coordinator and an agent", &remote, &peer);
+    paired("Four compute capabilities, locally", &four, &four_peers);
+    paired("The same build again, through a coordinator", &again, &peer);
+    paired("That from a host that has never read the model", &copied, &peer);
     let wait = percentile(waits, 0.99);
-    compare("From submitting to an idle agent's having the job, p99", time, wait, peer);
+    compare("From submitting to an idle agent's having the job, p99", time, wait, peer.median());
     heading(&["Alone", "Time"]);
-    row("TensorRT's own calls, in a script", &[time(bare)]);
-    row("One pass of SHA-256 over the plan", &[time(hash)]);
-    row("Writing the plan, and syncing it", &[time(write)]);
+    row("TensorRT's own calls, in a script", &[time(bare.median())]);
+    row("One pass of SHA-256 over the plan", &[time(hash.median())]);
+    row("Writing the plan, and syncing it", &[time(write.median())]);
 }

@@ -1,32 +1,45 @@
 //! Everyday work with a slow round trip to the store, and another from each client to the farm.
 
-use crate::large::build_wide;
 use crate::measure::{MINILM, *};
 use crate::simulated;
 use crate::support::*;
 use crate::wire::Wire;
 
-const WORK: [&str; 8] = [
+const WORK: [&str; 7] = [
     "First build of MiniLM, command to file",
-    "The same build again",
+    "A cache hit",
     "From submitting to an idle agent's having the job",
     "`fetch` of MiniLM",
     "`fetch` when nothing is new",
     "`jobs`",
     "`plans`",
-    "`fetch` of 1 GiB",
 ];
+const ROUND_TRIP_MS: u64 = 50;
 
-fn measure(round_trip_ms: u64) -> [f64; WORK.len()] {
+/// The time of one request and its answer, on a connection that is open.
+fn round_trip(url: &str) -> f64 {
+    RUNTIME.block_on(async {
+        let http = reqwest::Client::builder().no_proxy().build().unwrap();
+        let mut times = Vec::new();
+        for _ in 0..5 {
+            let started = std::time::Instant::now();
+            http.get(format!("{url}/healthz")).send().await.unwrap().bytes().await.unwrap();
+            times.push(started.elapsed().as_secs_f64());
+        }
+        percentile(times, 0.5)
+    })
+}
+
+pub fn run() {
     let minio = Minio::start();
-    let to_store = Wire::to(minio.port, round_trip_ms, None);
-    let farm = farm_on(&minio, &to_store.url());
-    let link = Wire::to(farm.port(), round_trip_ms, None);
+    let to_store = Wire::to(minio.port, ROUND_TRIP_MS, None);
+    let mut farm = farm_on(&minio, &to_store.url());
+    farm.restart_with(DIRECT);
+    let link = Wire::to(farm.port(), ROUND_TRIP_MS, None);
     let remote = |user: User, role| farm.admit(user, role).with("TRTFARM_URL", link.url());
     let host = remote(User::with_tensorrt(), "agent");
     let _agent = host.start("agent").until_it_says("joined the farm");
-    build_wide(&farm, 1);
-    medians(3, |run| {
+    let [times @ .., trip] = series(RUNS, |run| {
         // A namespace of its own has none of the chunks.
         let ci = with_minilm(remote(User::new(), "submit"));
         let device = remote(User::new(), "fetch");
@@ -44,16 +57,11 @@ fn measure(round_trip_ms: u64) -> [f64; WORK.len()] {
             trtfarm(&device, &fetch).0,
             trtfarm(&ci, "jobs").0,
             trtfarm(&ci, "plans").0,
-            trtfarm(&device, "fetch wide -t rtx-sm86 --out wide.plan").0,
+            round_trip(&link.url()),
         ]
-    })
-}
-
-pub fn run() {
-    let near = measure(0);
-    let far = measure(50);
-    heading(&["Work", "No delay", "50 ms on each link"]);
-    for (at, what) in WORK.iter().enumerate() {
-        row(what, &[time(near[at]), time(far[at])]);
+    });
+    heading(&["Work", "Time", "One round trip", "Ratio"]);
+    for (what, time) in WORK.iter().zip(&times) {
+        paired(what, time, &trip);
     }
 }

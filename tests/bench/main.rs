@@ -3,6 +3,7 @@
 mod builds;
 mod bytes;
 mod delay;
+mod fleet;
 mod large;
 mod measure;
 mod scale;
@@ -13,12 +14,16 @@ mod soak;
 mod support;
 mod wire;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 11] = [
     ("builds", builds::run),
     ("bytes", bytes::run),
     ("large", large::run),
+    ("memory", large::run_memory),
     ("huge", large::run_huge),
     ("delay", delay::run),
+    ("site", fleet::run_site),
+    ("idle", fleet::run_idle),
+    ("devices", fleet::run_devices),
     ("scale", scale::run),
     ("soak", soak::run),
 ];

@@ -26,11 +26,13 @@ pub fn make_model(user: &User, arguments: &str) {
     seconds(python.arg(repository().join("tests/bench/models.py")).args(arguments.split(' ')));
 }
 
-/// A farm whose store is `minio`'s bucket, reached through `url`.
+/// A farm whose store is `minio`'s bucket, which everyone reaches through `url`.
 pub fn farm_on(minio: &Minio, url: &str) -> Farm {
     let operator = User::new().with_all(minio.variables()).with("AWS_ENDPOINT_URL", url);
     Farm::with(operator, "--store s3://farm/store")
 }
+
+pub const DIRECT: &str = "--direct-downloads";
 
 /// Writes out what earlier work left in the page cache, so that the next does not pay for it.
 pub fn settle() {
@@ -68,11 +70,33 @@ pub fn percentile(mut values: Vec<f64>, share: f64) -> f64 {
     values[(values.len() as f64 * share).ceil() as usize - 1]
 }
 
-/// The median of each figure over `count` runs, after one that warms the caches. A peer that is
-/// measured in the same run meets the same noise.
-pub fn medians<const N: usize>(count: usize, run: impl FnMut(usize) -> [f64; N]) -> [f64; N] {
+/// One figure's values over several runs.
+pub struct Series(pub Vec<f64>);
+
+impl Series {
+    pub fn median(&self) -> f64 {
+        percentile(self.0.clone(), 0.5)
+    }
+
+    /// Each value as a share of the one that `other` had in the same run.
+    pub fn over(&self, other: &Self) -> Self {
+        Self(self.0.iter().zip(&other.0).map(|(own, other)| own / other).collect())
+    }
+
+    /// The median, the lowest and the highest.
+    pub fn spread(&self) -> String {
+        let digits = if self.median() < 0.1 { 3 } else { 2 };
+        let [lowest, highest] =
+            [f64::min, f64::max].map(|pick| self.0.iter().copied().reduce(pick).unwrap());
+        format!("{:.digits$} ({lowest:.digits$} to {highest:.digits$})", self.median())
+    }
+}
+
+/// Each figure over `count` runs, after one that warms the caches. A peer that is measured in the
+/// same run meets the same noise.
+pub fn series<const N: usize>(count: usize, run: impl FnMut(usize) -> [f64; N]) -> [Series; N] {
     let all: Vec<[f64; N]> = (0..=count).map(run).collect();
-    std::array::from_fn(|at| percentile(all[1..].iter().map(|run| run[at]).collect(), 0.5))
+    std::array::from_fn(|at| Series(all[1..].iter().map(|run| run[at]).collect()))
 }
 
 /// A figure from a process's status, such as `VmHWM`, in MiB.
@@ -120,4 +144,9 @@ pub fn compare(what: &str, show: fn(f64) -> String, own: f64, peer: f64) {
     let ratio = own / peer;
     let digits = if ratio < 0.1 { 3 } else { 2 };
     row(what, &[show(own), show(peer), format!("{ratio:.digits$}")]);
+}
+
+/// A row of two times, and the spread of their ratio from run to run.
+pub fn paired(what: &str, own: &Series, peer: &Series) {
+    row(what, &[time(own.median()), time(peer.median()), own.over(peer).spread()]);
 }

@@ -1,12 +1,14 @@
 """The checks of `bench`, `tune` and `--refit`, beside trtexec. They need the GPU to themselves."""
 
 import re
+import statistics
 import subprocess
 import time
 
 from builds import matched, needs
 
 AGREEMENT = 0.05
+PAIRS = 5
 
 
 def trtexec(site, *words):
@@ -50,6 +52,29 @@ def bench_agrees(site):
         )
     assert all(abs(ratio - 1) <= AGREEMENT for ratio in ratios), shown
     return "; ".join(shown)
+
+
+def first_build(site):
+    """Times builds to `matched`, in turns with trtexec's. Neither has a timing cache."""
+    needs(site.has_bindings and not site.is_rtx, "it compares the bindings of classic TensorRT")
+    ends = (("min", 1), ("opt", 8), ("max", 8))
+    words = [f"--{end}Shapes=images:{batch}x3x224x224" for end, batch in ends]
+    words += ["--onnx=resnet18.onnx", "--saveEngine=peer.plan"]
+    pairs = []
+    for number in range(PAIRS):
+        # A namespace of its own has nothing stored.
+        line = f"resnet18.onnx --dim batch=1..8 --name first{number}/m"
+        peer = seconds_of(lambda: trtexec(site, *words))[1]
+        build, own = seconds_of(lambda line=line: site.build(line))
+        matched(build)
+        assert not build["cached"], build
+        pairs.append((own, peer))
+    own, peer = (statistics.median(times) for times in zip(*pairs))
+    ratios = sorted(own / peer for own, peer in pairs)
+    spread = f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+    phases = build["attempts"][-1]["course"]["phases"]
+    course = ", ".join(f"{name} at {start / 1000:.2f} s" for start, name in phases)
+    return f"{own:.2f} s against {peer:.2f} s: {spread}; {course}"
 
 
 def slower_layer(site):
@@ -141,4 +166,12 @@ def changed_normalisation(site):
     return build.get("not_refitted", "refitted")
 
 
-CHECKS = [bench_agrees, slower_layer, refit, changed_constant, changed_normalisation, tuning]
+CHECKS = [
+    first_build,
+    bench_agrees,
+    slower_layer,
+    refit,
+    changed_constant,
+    changed_normalisation,
+    tuning,
+]

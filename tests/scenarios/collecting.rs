@@ -261,7 +261,7 @@ async fn a_device_is_remembered_until_it_has_been_behind_for_a_year() {
         collect(&farm).await;
         assert_eq!(farm.bucket.paths_with("devices/").len(), left);
     }
-    let devices = farm.coordinator.releases.devices(&name, &tag).await.unwrap().devices;
+    let devices = farm.coordinator.releases.devices(&name, &tag, None, 10).await.unwrap().devices;
     assert_eq!((devices[0].device.to_string(), devices[0].revision), ("kiosk".into(), 2));
 }
 

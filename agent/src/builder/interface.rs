@@ -20,6 +20,7 @@ use trtfarm_tensors::landmarks::Landmark;
 use super::context::JobContext;
 use super::error::JobError;
 use super::protocol::{Benchmarked, Run, TensorFile};
+use super::role::ChildRole;
 
 #[async_trait]
 pub trait Builder: Send + Sync {
@@ -30,6 +31,9 @@ pub trait Builder: Send + Sync {
     fn recipe(&self) -> Option<RecipeInfo> {
         None
     }
+
+    /// Starts the children that will have these roles, where that saves time.
+    fn stand_by(&self, _job: &JobContext<'_>, _roles: &[ChildRole]) {}
 
     /// Writes the plan in the job's folder. The caller checks that it really did.
     async fn build(&self, job: &JobContext<'_>) -> Result<Built, JobError>;

@@ -14,6 +14,6 @@ mod python;
 pub mod recipe;
 #[cfg(test)]
 mod recorded;
-mod role;
+pub mod role;
 pub mod trtexec;
 pub mod typing;

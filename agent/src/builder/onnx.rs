@@ -30,6 +30,7 @@ use super::error::JobError;
 use super::interface::{Builder, Built, CpuChecked, Ran, SharedBuilder, Timetable, cannot_refit};
 use super::lowering::{Lowered, Lowering};
 use super::protocol::{Benchmarked, Run};
+use super::role::ChildRole;
 use super::typing::Typing;
 use super::{calibration, python, trtexec};
 
@@ -64,6 +65,10 @@ pub fn for_toolchain(toolchain: &Toolchain, converter: Option<&Path>) -> SharedB
 impl Builder for Onnx {
     fn id(&self) -> BuilderId {
         self.tool.id()
+    }
+
+    fn stand_by(&self, job: &JobContext<'_>, roles: &[ChildRole]) {
+        self.tool.stand_by(job, roles);
     }
 
     fn features(&self) -> BTreeSet<Feature> {

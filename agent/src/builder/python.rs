@@ -13,6 +13,7 @@ use trtfarm_core::precision::Precision;
 use trtfarm_core::record::PeakMemory;
 use trtfarm_core::spec::Role;
 use trtfarm_core::{Context, Result};
+use trtfarm_host::script;
 use trtfarm_host::script::Script;
 use trtfarm_host::toolchain::Toolchain;
 use trtfarm_onnx::constants::{Constant, Constants};
@@ -49,6 +50,17 @@ impl Builder for Python {
 
     fn features(&self) -> BTreeSet<Feature> {
         [Feature::Profiles, Feature::CalibrationData].into()
+    }
+
+    fn stand_by(&self, job: &JobContext<'_>, roles: &[ChildRole]) {
+        for role in roles {
+            match role {
+                ChildRole::Builder => self.stand_by_for::<BuildRequest>(job),
+                ChildRole::Refitter => self.stand_by_for::<RefitRequest>(job),
+                ChildRole::Verifier => self.stand_by_for::<VerifyRequest<'_>>(job),
+                ChildRole::Converter | ChildRole::RecipeBuilder | ChildRole::RecipeVerifier => {}
+            }
+        }
     }
 
     async fn build(&self, job: &JobContext<'_>) -> Result<Built, JobError> {
@@ -104,16 +116,30 @@ pub async fn refit(
 }
 
 impl Python {
+    fn stand_by_for<C: Call>(&self, job: &JobContext<'_>) {
+        let launch = || script::standing_by::<C>(&self.0.program, job.folder, job.target.flavor);
+        job.supervisor.stand_by(C::COMMAND, launch);
+    }
+
     async fn call<C: Call + Sync>(
         &self,
         job: &JobContext<'_>,
         request: &C,
     ) -> Result<Answer<C::Reply>, JobError> {
         let workspace = job.workspace_limit();
+        let mut ready = job.supervisor.take_ready(C::COMMAND).await;
+        // Only the agent may tell a verifier what to do, and another child could have written this.
+        if let Some(mut misled) = ready.take_if(|_| script::has_request::<C>(job.folder)) {
+            misled.kill().await;
+        }
         let Script { launch, events } = Script::new(&self.0.program, job.folder, request)?;
+        let child = match ready {
+            Some(child) => child,
+            None => job.supervisor.start(launch)?,
+        };
         let mut log = MemoryLog::default();
         let mut run =
-            job.supervisor.run(C::ROLE, launch, Some(events), |line| log.read(line)).await?;
+            job.supervisor.watch(C::ROLE, child, Some(events), |line| log.read(line)).await?;
         if C::ROLE == ChildRole::Builder {
             run.was_building(job.spec, workspace);
         }

@@ -56,7 +56,11 @@ impl Cache {
         file: Blob,
         path: &Path,
     ) -> Result<()> {
-        self.fetch_by(namespace, file, path, client.download(namespace, file, path)).await
+        self.fetch_by(namespace, file, path, client.download(namespace, file, path)).await?;
+        if let Some(problem) = client.take_bucket_failure() {
+            tracing::warn!("{}, so the coordinator sends files for now", problem.message);
+        }
+        Ok(())
     }
 
     async fn fetch_by(

@@ -4,24 +4,32 @@ use std::path::Path;
 use std::time::Duration;
 
 use trtfarm_base::json;
+use trtfarm_base::size::GIB;
 use trtfarm_client::Client;
 use trtfarm_core::api::{Assignment, Report};
 use trtfarm_core::check::runs_plan;
 use trtfarm_core::job::JobKind;
 use trtfarm_core::spec::{Role, Spec};
+use trtfarm_core::target::Target;
 use trtfarm_core::{Code, Context, Problem, Result, benchmark};
+use trtfarm_host::Sysroot;
 use trtfarm_host::{Gpu, wait_for_room};
 
 use super::cache::Cache;
 use super::folder::{CASES, JobFolder};
 use super::hooks::Hooks;
 use super::pipeline::Pipeline;
+use super::retune::is_small;
 use super::work::Work;
+use crate::builder::child::Standby;
 use crate::builder::context::{JobContext, source_path};
 use crate::builder::error::JobError;
 use crate::builder::offered::OfferedBuilder;
 use crate::config::Config;
 use crate::journal::Journal;
+
+/// The available memory from which a host has some to spare.
+const ROOMY_HOST: u64 = 6 * GIB;
 
 /// What one slot runs its jobs with.
 #[derive(Clone, Copy)]
@@ -66,13 +74,17 @@ impl JobRunner<'_> {
         }
 
         let asked = assignment.time_limit_seconds.map_or(Duration::MAX, Duration::from_secs);
-        let supervisor = folder.supervisor(self.config, asked.min(self.time_limit));
+        let standby = Standby::default();
+        let supervisor = folder
+            .supervisor(self.config, asked.min(self.time_limit))
+            .with_standby(self.has_room_to_spare(target).then_some(&standby));
         let model = spec.sources(Role::Model).next().map(source_path).unwrap_or_default();
         let job = JobContext {
             check,
             cases: check.and_then(|check| check.cases).map(|_| CASES),
             ..JobContext::new(&supervisor, target, &spec, folder.path(), &model)
         };
+        offered.builder.stand_by(&job, &work.children(job.runs_plan()));
         let pipeline =
             Pipeline { client, cache: self.cache, assignment, config: self.config, offered, job };
         let result = match work {
@@ -81,8 +93,17 @@ impl JobRunner<'_> {
             Work::Benchmark(product) => pipeline.benchmark(product).await,
             Work::Verify(product) => pipeline.verify(product).await,
         };
+        standby.dismiss().await;
         after.finish(journal).await;
         result
+    }
+
+    /// Whether a job can have a child that only waits, with a few hundred MB of TensorRT imported.
+    fn has_room_to_spare(&self, target: &Target) -> bool {
+        let available = Sysroot::of_this_host().meminfo("MemAvailable");
+        let is_short =
+            self.config.memory_limit.is_some() || available.is_some_and(|it| it < ROOMY_HOST);
+        !is_short && !is_small(target)
     }
 
     /// The owner's limits hold whatever the coordinator sends.

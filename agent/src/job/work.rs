@@ -4,6 +4,8 @@ use trtfarm_core::job::JobKind;
 use trtfarm_core::record::Product;
 use trtfarm_core::{Code, Problem, Result};
 
+use crate::builder::role::ChildRole;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Work<'a> {
     /// Build a plan, verify it and store it.
@@ -17,6 +19,17 @@ pub enum Work<'a> {
 }
 
 impl<'a> Work<'a> {
+    /// The children that it is sure to start, if all goes well.
+    pub fn children(self, runs_plan: bool) -> Vec<ChildRole> {
+        let maker = match self {
+            Self::Build => Some(ChildRole::Builder),
+            Self::Refit(_) => Some(ChildRole::Refitter),
+            Self::Verify(_) => None,
+            Self::Benchmark(_) => return Vec::new(),
+        };
+        maker.into_iter().chain(runs_plan.then_some(ChildRole::Verifier)).collect()
+    }
+
     /// From an assignment's `kind` and `existing`. The first release's coordinators send no kind.
     pub fn of(kind: Option<JobKind>, existing: Option<&'a Product>) -> Result<Self> {
         let refuse = |what: &str| {

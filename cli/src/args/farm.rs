@@ -33,6 +33,12 @@ pub struct Serve {
     /// A folder, or an s3://, gs:// or az:// URL [default: TRTFARM_HOME/store]
     #[arg(long, value_name = "URL", env = "TRTFARM_STORE", hide_env_values = true)]
     pub store: Option<String>,
+    /// Let devices and agents download straight from the store's bucket, with signed URLs
+    #[arg(long, env = "TRTFARM_DIRECT_DOWNLOADS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub direct_downloads: bool,
+    /// The S3 server's URL as they reach it [default: the one that the coordinator uses]
+    #[arg(long, value_name = "URL", env = "TRTFARM_BUCKET_URL", requires = "direct_downloads")]
+    pub bucket_url: Option<String>,
     /// The most that a namespace may store, like team=500GiB. With no name, it holds for each other namespace
     #[arg(long, value_name = "[NAMESPACE=]SIZE", env = "TRTFARM_QUOTA", value_delimiter = ',')]
     pub quota: Vec<Quota>,

@@ -28,7 +28,7 @@ pub async fn run(context: &Context<'_>, text: Option<&str>) -> Result<()> {
             .result(&all, || table(["DEVICE", "REVISION", "STATE", "FETCHED", "TARGETS"], rows));
         return Ok(());
     }
-    let Followers { mut devices } = client.followers(None).await?;
+    let Followers { mut devices, .. } = client.followers(None).await?;
     if let Some(Subject::Several(several)) = &subject {
         devices.retain(|it| {
             it.tag == several.tag && several.names.iter().any(|own| own.matches(&it.name))
@@ -43,7 +43,7 @@ pub async fn run(context: &Context<'_>, text: Option<&str>) -> Result<()> {
         ["DEVICE", "TAG", "REVISION", "STATE", "FETCHED", "TARGETS"],
         devices.iter().map(with_tag),
     );
-    context.ui.result(&Followers { devices }, || rows);
+    context.ui.result(&Followers { devices, next: None }, || rows);
     Ok(())
 }
 

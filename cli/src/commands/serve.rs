@@ -13,6 +13,7 @@ use trtfarm_coordinator::{Coordinator, Parts, http, new_serial};
 use trtfarm_core::api::NewToken;
 use trtfarm_core::token::TokenRole;
 use trtfarm_core::{Code, Context as _, Problem, Result};
+use trtfarm_store::backend::UrlSigner;
 use trtfarm_store::{Store, backend};
 use trtfarm_workflow::variables;
 
@@ -74,6 +75,9 @@ async fn serve(
     let clock = Clock::system();
     let files = args.tls_cert.clone().zip(args.tls_key.clone());
     let certificate = files.map(|(chain, key)| Certificate::load(chain, key)).transpose()?;
+    let url_signer =
+        || UrlSigner::new(args.store.as_deref(), args.bucket_url.as_deref(), variables());
+    let url_signer = args.direct_downloads.then(url_signer).transpose()?;
     let urls = match &args.nats {
         Some(urls) => urls,
         None => {
@@ -86,7 +90,7 @@ async fn serve(
         Some(location) => backend::open(location, variables())?,
         None => backend::directory(&home.join("store"))?,
     };
-    let store = Arc::new(Store::new(backend, clock.clone()));
+    let store = Arc::new(Store::new(backend, clock.clone()).with_url_signer(url_signer));
     let nats = NatsSettings {
         urls: urls.clone(),
         authority: args.nats_ca.clone(),

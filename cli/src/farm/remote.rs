@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio::sync::OnceCell;
 use trtfarm_base::text::join;
 use trtfarm_client::Client;
 use trtfarm_client::transport::Http;
@@ -23,13 +24,16 @@ pub struct RemoteFarm {
     pub token: Option<String>,
     /// The only authority to trust, if it is a private one.
     pub authority: Option<PathBuf>,
+    /// Kept, so that one command's calls share its connections.
+    pub transport: OnceCell<Arc<Http>>,
 }
 
 #[async_trait(?Send)]
 impl Farm for RemoteFarm {
     async fn connect(&self, _: &Context<'_>) -> Result<Client> {
         let token = self.token.as_deref().map(str::parse).transpose()?;
-        Ok(Client::new(Arc::new(Http::new(&self.url, self.authority.as_deref())?), token))
+        let open = async || Http::new(&self.url, self.authority.as_deref()).map(Arc::new);
+        Ok(Client::new(self.transport.get_or_try_init(open).await?.clone(), token))
     }
 
     async fn connect_if_there(&self, context: &Context<'_>) -> Result<Option<Client>> {

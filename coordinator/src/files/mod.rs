@@ -11,6 +11,7 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, Stream};
 use parking_lot::Mutex;
 use trtfarm_base::time::Clock;
+use trtfarm_core::api::{LOCATION_LIFETIME, LOCATIONS_PER_PAGE, Locations};
 use trtfarm_core::api::{MAX_WAIT_SECONDS, Upload};
 use trtfarm_core::file::{Blob, FileIndex, MAX_CHUNK};
 use trtfarm_core::name::Namespace;
@@ -115,6 +116,22 @@ impl Files {
         self.store.file(namespace, file).await?.ok_or_else(|| {
             Problem::new(Code::NotFound, format!("namespace `{namespace}` has no file {file}"))
         })
+    }
+
+    /// A page of URLs for a file's chunks, from position `first` on.
+    pub async fn locate(
+        &self,
+        namespace: &Namespace,
+        index: &FileIndex,
+        first: usize,
+    ) -> Result<Locations> {
+        let rest = index.chunks.get(first..).unwrap_or_default();
+        let page = &rest[..rest.len().min(LOCATIONS_PER_PAGE)];
+        match self.store.chunk_urls(namespace, page, LOCATION_LIFETIME).await? {
+            Some(urls) => Ok(Locations { urls }),
+            None => Err(Problem::new(Code::NotFound, "this coordinator gives out no bucket URLs")
+                .hint("Get the chunks from it, or start it with --direct-downloads.")),
+        }
     }
 
     pub async fn chunk(&self, namespace: &Namespace, digest: Digest) -> Result<Bytes> {

@@ -1,5 +1,8 @@
 //! Routes for what devices have fetched, and for retiring their targets.
 
+use std::num::NonZeroUsize;
+use trtfarm_core::name::DeviceName;
+
 use axum::extract::State;
 use axum::{Extension, Json};
 use serde::Deserialize;
@@ -28,6 +31,25 @@ pub fn routes() -> Routes {
 struct OfTarget {
     /// Only the devices that have a plan for this target.
     target: Option<TargetId>,
+    /// All unless given.
+    #[param(value_type = Option<usize>)]
+    limit: Option<NonZeroUsize>,
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Page {
+    /// All unless given.
+    #[param(value_type = Option<usize>)]
+    limit: Option<NonZeroUsize>,
+    /// The `next` of the page before.
+    after: Option<DeviceName>,
+}
+
+fn or_all(limit: Option<NonZeroUsize>) -> usize {
+    limit.map_or(usize::MAX, usize::from)
 }
 
 /// List what each device last fetched of every tag
@@ -35,22 +57,25 @@ struct OfTarget {
 async fn list_followers(
     State(farm): Farm,
     caller: Extension<Caller>,
-    Query(only): Query<OfTarget>,
+    Query(OfTarget { target, limit, after }): Query<OfTarget>,
 ) -> Reply<Json<Followers>> {
     caller.allow(&[Submit])?;
-    Ok(Json(farm.releases.followers(&caller, only.target.as_ref()).await?))
+    Ok(Json(
+        farm.releases.followers(&caller, target.as_ref(), after.as_deref(), or_all(limit)).await?,
+    ))
 }
 
 /// List the revision of a tag that each device last fetched
-#[utoipa::path(get, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/devices", params(Tagged), responses((status = 200, body = Devices)))]
+#[utoipa::path(get, path = "/v1/namespaces/{namespace}/models/{model}/tags/{tag}/devices", params(Tagged, Page), responses((status = 200, body = Devices)))]
 async fn list_devices(
     State(farm): Farm,
     caller: Extension<Caller>,
     Path(at): Path<Tagged>,
+    Query(Page { limit, after }): Query<Page>,
 ) -> Reply<Json<Devices>> {
     caller.allow(&[Submit])?;
     caller.allow_reading(&at.name(), &at.tag)?;
-    Ok(Json(farm.releases.devices(&at.name(), &at.tag).await?))
+    Ok(Json(farm.releases.devices(&at.name(), &at.tag, after.as_ref(), or_all(limit)).await?))
 }
 
 /// Say which revision of a tag a device has, and learn the newest

@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::Deserialize;
-use trtfarm_core::api::Upload;
+use trtfarm_core::api::{Locations, OfferedFile, Upload};
 use trtfarm_core::file::FileIndex;
 use trtfarm_core::name::Namespace;
 use trtfarm_core::{Code, Digest, Problem};
@@ -30,6 +30,7 @@ pub fn routes() -> Routes {
         .routes(routes!(put_chunk))
         .routes(routes!(get_file))
         .routes(routes!(get_index))
+        .routes(routes!(get_locations))
         .routes(routes!(get_chunk))
 }
 
@@ -148,14 +149,41 @@ async fn get_file(
     get,
     path = "/v1/namespaces/{namespace}/files/{file}/index",
     params(("namespace" = Namespace, Path), ("file" = Digest, Path)),
-    responses((status = 200, body = FileIndex))
+    responses((status = 200, body = OfferedFile))
 )]
 async fn get_index(
     State(farm): Farm,
     caller: Extension<Caller>,
     Path((namespace, file)): Path<(Namespace, Digest)>,
-) -> Reply<Response> {
-    Ok(Json(&*readable(&farm, &caller, &namespace, file).await?).into_response())
+) -> Reply<Json<OfferedFile>> {
+    let index = FileIndex::clone(&*readable(&farm, &caller, &namespace, file).await?);
+    Ok(Json(OfferedFile { index, direct: farm.store.signs_urls() }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Start {
+    /// The position of the first chunk, from 0.
+    from: Option<usize>,
+}
+
+/// Locate a file's chunks in the bucket
+///
+/// Gives up to 1,024 URLs, which work for 15 minutes. It needs `serve --direct-downloads`.
+#[utoipa::path(
+    get, path = "/v1/namespaces/{namespace}/files/{file}/locations",
+    params(("namespace" = Namespace, Path), ("file" = Digest, Path), Start),
+    responses((status = 200, body = Locations))
+)]
+async fn get_locations(
+    State(farm): Farm,
+    caller: Extension<Caller>,
+    Path((namespace, file)): Path<(Namespace, Digest)>,
+    Query(start): Query<Start>,
+) -> Reply<impl IntoResponse> {
+    let index = readable(&farm, &caller, &namespace, file).await?;
+    let locations = farm.files.locate(&namespace, &index, start.from.unwrap_or(0)).await?;
+    Ok(([(CACHE_CONTROL, "no-store")], Json(locations)))
 }
 
 /// Download one chunk of a file

@@ -2,12 +2,15 @@
 
 use axum::extract::State;
 use axum::{Extension, Json};
+use serde::Deserialize;
 use trtfarm_core::api::{Builds, Lookup, NewBenchmark, NewRequest, RequestState, Submission};
 use trtfarm_core::id::RequestId;
 use trtfarm_core::token::TokenRole::Submit;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::body::Body;
+use super::extract::Query;
 use super::extract::{Path, Reply};
 use super::{Farm, Routes};
 use crate::auth::Caller;
@@ -38,18 +41,26 @@ async fn submit(
     Ok(Json(farm.requests.submit(&caller, request).await?.into()))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Extras {
+    /// With `false`, the answer has no `order`, and comes sooner.
+    order: Option<bool>,
+}
+
 /// Say which targets of a request would need work
 ///
 /// Nothing is queued, and nothing need have been uploaded.
-#[utoipa::path(post, path = "/v1/lookups", request_body = Submission, responses((status = 200, body = Lookup)))]
+#[utoipa::path(post, path = "/v1/lookups", params(Extras), request_body = Submission, responses((status = 200, body = Lookup)))]
 async fn look_up(
     State(farm): Farm,
     caller: Extension<Caller>,
+    Query(extras): Query<Extras>,
     mut body: Body,
 ) -> Reply<Json<Lookup>> {
     caller.allow(&[Submit])?;
     let submission: Submission = body.strict_json().await?;
-    Ok(Json(farm.requests.look_up(&caller, submission).await?))
+    Ok(Json(farm.requests.look_up(&caller, submission, extras.order != Some(false)).await?))
 }
 
 /// Build several uploaded models as one request

@@ -1,7 +1,7 @@
 //! Which revision of a tag each device last fetched.
 
 use trtfarm_core::api::{CheckIn, Devices, Follower, Followers, Held, Newest};
-use trtfarm_core::name::{Name, Tag, Tagged};
+use trtfarm_core::name::{DeviceName, Name, Tag, Tagged};
 use trtfarm_core::record::{DeviceRecord, Format};
 use trtfarm_core::target::TargetId;
 use trtfarm_core::{Problem, Result};
@@ -49,24 +49,61 @@ impl Releases {
         Ok(Newest { revision: newest, digest: Some(newest_digest) })
     }
 
-    pub async fn devices(&self, name: &Name, tag: &Tag) -> Result<Devices> {
-        let (newest, devices) =
-            tokio::try_join!(self.revision(name, tag), self.store.devices(name, tag))?;
-        Ok(Devices { revision: newest.number, devices })
+    /// Up to `limit` devices that come after `after`.
+    pub async fn devices(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        after: Option<&DeviceName>,
+        limit: usize,
+    ) -> Result<Devices> {
+        let (newest, (devices, next)) =
+            tokio::try_join!(self.revision(name, tag), self.reports(name, tag, after, limit))?;
+        Ok(Devices { revision: newest.number, devices, next })
     }
 
-    /// What each device last said of each tag that the caller may read.
-    pub async fn followers(&self, caller: &Caller, target: Option<&TargetId>) -> Result<Followers> {
+    /// A page of reports, and its last device if more follow.
+    async fn reports(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        after: Option<&DeviceName>,
+        limit: usize,
+    ) -> Result<(Vec<DeviceRecord>, Option<DeviceName>)> {
+        let mut names = self.store.device_names(name, tag, after, limit.saturating_add(1)).await?;
+        let has_more = names.len() > limit;
+        names.truncate(limit);
+        let next = names.last().filter(|_| has_more).cloned();
+        Ok((self.store.reports_of(name, tag, names).await?, next))
+    }
+
+    /// What each device last said of each tag that the caller may read. Up to `limit` reports are
+    /// looked at, so a page for one `target` may have fewer and still not be the last.
+    pub async fn followers(
+        &self,
+        caller: &Caller,
+        target: Option<&TargetId>,
+        after: Option<&str>,
+        mut limit: usize,
+    ) -> Result<Followers> {
+        let after = after.map(Cursor::parse).transpose()?;
         let mut devices = Vec::new();
         for namespace in self.auth.namespaces_of(caller).await? {
-            for Tagged { name, tag } in self.store.followed_tags(&namespace).await? {
-                if !caller.may_read(&name, &tag) {
+            for tagged in self.store.followed_tags(&namespace).await? {
+                let Tagged { name, tag } = &tagged;
+                if !caller.may_read(name, tag)
+                    || after.as_ref().is_some_and(|it| tagged < it.tagged)
+                {
                     continue;
                 }
-                let (newest, mut reports) = tokio::try_join!(
-                    self.store.live_revision(&name, &tag),
-                    self.store.devices(&name, &tag)
+                let start = after.as_ref().filter(|it| it.tagged == tagged).map(|it| &it.device);
+                let (newest, (mut reports, more)) = tokio::try_join!(
+                    self.store.live_revision(name, tag),
+                    self.reports(name, tag, start, limit)
                 )?;
+                limit -= reports.len();
+                let last =
+                    more.or(reports.last().filter(|_| limit == 0).map(|it| it.device.clone()));
                 reports.retain(|report| target.is_none_or(|id| report.targets.contains(id)));
                 devices.extend(reports.into_iter().map(|report| Follower {
                     name: name.clone(),
@@ -74,8 +111,30 @@ impl Releases {
                     newest: newest.as_ref().map(|revision| revision.number),
                     report,
                 }));
+                if let Some(last) = last {
+                    return Ok(Followers { devices, next: Some(format!("{name}:{tag}:{last}")) });
+                }
             }
         }
-        Ok(Followers { devices })
+        Ok(Followers { devices, next: None })
+    }
+}
+
+/// A place in the list of followers.
+struct Cursor {
+    tagged: Tagged,
+    device: DeviceName,
+}
+
+impl Cursor {
+    fn parse(text: &str) -> Result<Self> {
+        let [name, tag, device] = Vec::from_iter(text.split(':'))[..] else {
+            return Err(Problem::input(format!("`{text}` is no place in the list of devices"))
+                .hint("Give `after` the `next` of the page before."));
+        };
+        Ok(Self {
+            tagged: Tagged { name: name.parse()?, tag: tag.parse()? },
+            device: device.parse()?,
+        })
     }
 }

@@ -3,6 +3,7 @@
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
 use trtfarm_core::api::{self, TagStatus, TaggedPlan, Tags};
+use trtfarm_core::name::Namespace;
 use trtfarm_core::name::{Name, Tag};
 use trtfarm_core::scope::{NamePattern, TagPattern};
 use trtfarm_core::tag::TagRevision;
@@ -13,6 +14,9 @@ use crate::auth::Caller;
 use crate::plans::StoredPlan;
 
 const NAMES_PER_PAGE: usize = 50;
+/// How many are listed at a time once it is clear that not all are wanted.
+const NAMES_PER_SEARCH: usize = 1000;
+const NAMESPACES_AT_ONCE: usize = 16;
 /// For each of those names.
 const TAGS_AT_ONCE: usize = 4;
 
@@ -32,14 +36,12 @@ impl Releases {
             after.is_none_or(|after| *namespace >= after.namespace)
                 && pattern.is_none_or(|pattern| pattern.reaches(namespace))
         });
+        let is_wanted =
+            |name: &Name| caller.scope.has_name(name) && pattern.is_none_or(|it| it.matches(name));
         let mut names = Vec::new();
-        for namespace in &namespaces {
-            names.extend(self.store.names(namespace).await?);
-            names.retain(|name| {
-                caller.scope.has_name(name)
-                    && after.is_none_or(|after| name > after)
-                    && pattern.is_none_or(|pattern| pattern.matches(name))
-            });
+        for some in namespaces.chunks(NAMESPACES_AT_ONCE) {
+            let each = some.iter().map(|namespace| self.first_names(namespace, after, &is_wanted));
+            names.extend(try_join_all(each).await?.concat());
             if names.len() > NAMES_PER_PAGE {
                 break;
             }
@@ -47,6 +49,27 @@ impl Releases {
         let next = (names.len() > NAMES_PER_PAGE).then(|| names[NAMES_PER_PAGE - 1].clone());
         names.truncate(NAMES_PER_PAGE);
         Ok((names, next))
+    }
+
+    /// Enough of a namespace's wanted names to fill a page and show that more follow, if it has them.
+    async fn first_names(
+        &self,
+        namespace: &Namespace,
+        after: Option<&Name>,
+        is_wanted: &(dyn Fn(&Name) -> bool + Sync),
+    ) -> Result<Vec<Name>> {
+        let mut after = after.filter(|it| it.namespace == *namespace).map(|it| it.model.clone());
+        let mut names = Vec::new();
+        let mut count = NAMES_PER_PAGE + 1;
+        loop {
+            let page = self.store.names_after(namespace, after.as_ref(), count).await?;
+            names.extend(page.iter().filter(|name| is_wanted(name)).cloned());
+            if page.len() < count || names.len() > NAMES_PER_PAGE {
+                return Ok(names);
+            }
+            after = page.last().map(|last| last.model.clone());
+            count = NAMES_PER_SEARCH;
+        }
     }
 
     /// The newest revision of each of a model's tags that the caller may read, deletions included.
@@ -71,8 +94,12 @@ impl Releases {
         deleted: bool,
         after: Option<&Name>,
     ) -> Result<Tags> {
-        let (names, next) = self.page_of_names(caller, names, after).await?;
-        let all = try_join_all(names.iter().map(|name| self.tags_of(caller, name, tags))).await?;
+        let read = || async {
+            let (names, next) = self.page_of_names(caller, names, after).await?;
+            let each = names.iter().map(|name| self.tags_of(caller, name, tags));
+            Result::Ok((try_join_all(each).await?, next))
+        };
+        let (all, next) = self.store.read_ahead(read).await?;
         let status = |it: TagRevision| TagStatus {
             name: it.name,
             tag: it.tag,
@@ -94,9 +121,12 @@ impl Releases {
         after: Option<&Name>,
     ) -> Result<api::Plans> {
         let only = only.as_ref().map(NamePattern::from);
-        let (names, next) = self.page_of_names(caller, only.as_ref(), after).await?;
-        let plans = try_join_all(names.iter().map(|name| self.plans_of(caller, name))).await?;
-        Ok(api::Plans { plans: plans.concat(), next })
+        let read = || async {
+            let (names, next) = self.page_of_names(caller, only.as_ref(), after).await?;
+            let plans = try_join_all(names.iter().map(|name| self.plans_of(caller, name))).await?;
+            Ok(api::Plans { plans: plans.concat(), next })
+        };
+        self.store.read_ahead(read).await
     }
 
     async fn plans_of(&self, caller: &Caller, name: &Name) -> Result<Vec<TaggedPlan>> {

@@ -50,7 +50,8 @@ pub struct Releases {
 
 impl Releases {
     pub async fn release(&self, name: &Name, tag: &Tag, number: Option<u64>) -> Result<Release> {
-        self.signed_release(&self.numbered(name, tag, number).await?).await
+        let read = || async { self.signed_release(&self.numbered(name, tag, number).await?).await };
+        self.store.read_ahead(read).await
     }
 
     /// The newest revision, unless `number` is given. A deleted tag has none.

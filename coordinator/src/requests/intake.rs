@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::try_join;
 use futures::future::try_join_all;
 use trtfarm_base::time::Clock;
 use trtfarm_core::api::{Submission, Variation};
@@ -111,8 +112,8 @@ impl Intake {
     /// Only reads.
     pub(super) async fn survey(&self, wanted: &Wanted<'_>) -> Result<Found> {
         let runs = run_key(wanted.key(), wanted.own.check.as_ref());
-        let ((last_run, running), mut found) =
-            tokio::try_join!(self.running(wanted.namespace(), runs), self.stored(wanted))?;
+        let read = || try_join(self.running(wanted.namespace(), runs), self.stored(wanted));
+        let ((last_run, running), mut found) = self.store.read_ahead(read).await?;
         if last_run > 0 && running.is_none() && !matches!(found, Found::Plan(_)) {
             // A job fills its key before it ends, so it may have done both between those reads.
             found = self.stored(wanted).await?;

@@ -7,7 +7,7 @@ use trtfarm_core::job::Status;
 use trtfarm_core::name::Tagged;
 use trtfarm_core::provenance::Provenance;
 use trtfarm_core::record::Effect;
-use trtfarm_core::{Result, Timestamp};
+use trtfarm_core::{Code, Problem, Result, Timestamp};
 
 use super::{Requests, Stored};
 use crate::auth::Caller;
@@ -83,8 +83,15 @@ impl Requests {
             ids.retain(|id| filter.since.is_none_or(|since| id.serial.created() >= since));
             Ok(paging::newest(ids, count))
         };
+        let read = |id| async move {
+            match self.summary_if_wanted(caller, filter, id).await {
+                // Its jobs are stored beside it, and may not be there yet.
+                Err(Problem { code: Code::NotFound, .. }) => Ok(None),
+                summary => summary,
+            }
+        };
         let before = before.map(|serial| RequestId { serial, namespace: Default::default() });
-        paging::search(before, limit, leads, |id| self.summary_if_wanted(caller, filter, id)).await
+        paging::search(before, limit, leads, read).await
     }
 
     async fn summary_if_wanted(

@@ -17,6 +17,7 @@ mod steps;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures::FutureExt;
 use futures::future::try_join_all;
 use trtfarm_base::time::Clock;
 use trtfarm_core::api::{Build, Lookup, NewRequest, RequestState, Submission};
@@ -37,6 +38,7 @@ use self::intake::Wanted;
 pub(crate) use self::list::RequestSummary;
 use crate::auth::Caller;
 use crate::jobs::Jobs;
+use crate::new_serial;
 use crate::order::next_order;
 use crate::releases::Releases;
 
@@ -103,9 +105,14 @@ impl Requests {
         Ok(state)
     }
 
-    pub async fn look_up(&self, caller: &Caller, asked: Submission) -> Result<Lookup> {
+    pub async fn look_up(
+        &self,
+        caller: &Caller,
+        asked: Submission,
+        with_order: bool,
+    ) -> Result<Lookup> {
         caller.allow_submitting(&asked)?;
-        self.intake.look_up(asked).await
+        self.intake.look_up(asked, with_order).await
     }
 
     async fn accept(
@@ -119,8 +126,7 @@ impl Requests {
             return Err(Problem::input(format!("a request needs 1 to {MAX_MODELS} models")));
         }
         let tags = models.iter().map(|(_, it)| (it.name.clone(), it.tag.clone())).collect();
-        let (serial, models) =
-            tokio::try_join!(next_order(&self.store, &self.clock, tags), self.resolve_all(models))?;
+        let models = self.resolve_all(models).await?;
         let wanted: Vec<Wanted<'_>> = models.iter().flat_map(resolve::first_wanted).collect();
         self.intake.check_quota(caller, &wanted).await?;
         try_join_all(wanted.iter().map(|one| self.allow_import(caller, one))).await?;
@@ -133,8 +139,10 @@ impl Requests {
         for one in &wanted {
             needed.entry(one.namespace().clone()).or_default().insert(one.key());
         }
-        let id = RequestId { serial, namespace: models[0].asked.name.namespace.clone() };
+        let order = next_order(&self.store, &self.clock, tags).boxed().shared();
         let record = async {
+            let namespace = models[0].asked.name.namespace.clone();
+            let id = RequestId { serial: order.clone().await?, namespace };
             match &models[..] {
                 [only] if only.asked.is_plain() && lock.is_none() => {
                     Box::pin(self.accept_plain(caller, &id, only, &wanted)).await
@@ -157,7 +165,10 @@ impl Requests {
                 }
             }
         };
-        self.store.protecting(&id.serial, needed.into_iter().collect(), record).await
+        let writer = new_serial(&self.clock);
+        let protected = self.store.protecting(&writer, needed.into_iter().collect(), record);
+        // The order is read while the protection is written.
+        tokio::join!(order.clone(), protected).1
     }
 
     async fn resolve_all(&self, models: Vec<(Effect, Submission)>) -> Result<Vec<Model>> {

@@ -198,14 +198,18 @@ impl Intake {
     }
 
     /// The targets for which a request would need work. Nothing need have been uploaded.
-    pub async fn look_up(&self, asked: Submission) -> Result<Lookup> {
+    pub async fn look_up(&self, asked: Submission, with_order: bool) -> Result<Lookup> {
         let model = self.resolve(asked, Effect::Trial).await?;
         let wanted = first_wanted(&model);
         let tags = vec![(model.asked.name.clone(), model.asked.tag.clone())];
-        let (hits, order) = tokio::try_join!(
-            try_join_all(wanted.iter().map(|it| self.is_hit(it))),
-            next_order(&self.store, &self.clock, tags)
-        )?;
+        let hits = self.store.read_ahead(|| try_join_all(wanted.iter().map(|it| self.is_hit(it))));
+        let order = async {
+            match with_order {
+                true => next_order(&self.store, &self.clock, tags).await.map(Some),
+                false => Ok(None),
+            }
+        };
+        let (hits, order) = tokio::try_join!(hits, order)?;
         let mut lookup = Lookup { missing: Vec::new(), targets: Vec::new(), order };
         for ((wanted, is_hit), ModelTarget { offer, search, .. }) in
             wanted.iter().zip(hits).zip(&model.targets)

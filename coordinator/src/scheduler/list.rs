@@ -34,6 +34,20 @@ impl Scheduler {
         before: Option<JobId>,
         limit: usize,
     ) -> Result<Jobs> {
+        let found =
+            self.store.read_ahead(|| self.search(caller, filter, before.clone(), limit)).await?;
+        try_join_all(found.jobs.iter().map(|build| self.settle(build, self.board.has(&build.job))))
+            .await?;
+        Ok(found)
+    }
+
+    async fn search(
+        &self,
+        caller: &Caller,
+        filter: &JobFilter,
+        before: Option<JobId>,
+        limit: usize,
+    ) -> Result<Jobs> {
         let mut namespaces = self.auth.namespaces_of(caller).await?;
         namespaces.retain(|it| filter.name.as_ref().is_none_or(|pattern| pattern.reaches(it)));
         let sources = try_join_all(namespaces.iter().map(|it| self.source(filter, it))).await?;
@@ -126,7 +140,7 @@ impl Scheduler {
         if !names.iter().any(|name| filter.has_name(name)) {
             return Ok(None);
         }
-        let mut build = self.settled_view(&record).await?.under(&names);
+        let mut build = self.jobs.view(&record).await?.under(&names);
         if let Some(benchmark) = &mut build.benchmark {
             benchmark.layers.clear();
         }

@@ -71,19 +71,25 @@ impl Scheduler {
         self.settled_view(&record).await
     }
 
-    /// Whoever is told of success may fetch at once. So if a job has only just ended, this first
-    /// finishes what follows from that, which another coordinator may be in the middle of.
     async fn settled_view(&self, record: &JobRecord) -> Result<Build> {
         let was_on_board = self.board.has(&record.id);
         let build = self.jobs.view(record).await?;
-        match build.finished {
-            Some(_) if was_on_board => self.wrap_up(record).await?,
-            Some(ended) if self.clock.now().since(ended) < SETTLING => {
-                self.requests.job_ended(&record.id).await?;
-            }
-            _ => {}
-        }
+        self.settle(&build, was_on_board).await?;
         Ok(build)
+    }
+
+    /// Whoever is told of success may fetch at once. So if a job has only just ended, this first
+    /// finishes what follows from that, which another coordinator may be in the middle of.
+    async fn settle(&self, build: &Build, is_on_board: bool) -> Result<()> {
+        match build.finished {
+            Some(_) if is_on_board => {
+                self.wrap_up(&*self.store.require_job(&build.job).await?).await
+            }
+            Some(ended) if self.clock.now().since(ended) < SETTLING => {
+                self.requests.job_ended(&build.job).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Cancels a job for every request that shares it. One that has ended stays as it is.

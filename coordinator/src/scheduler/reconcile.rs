@@ -15,6 +15,7 @@ use trtfarm_store::Store;
 use super::Scheduler;
 use super::leases::LeaseTimers;
 use crate::board::Board;
+use crate::directory::TargetDirectory;
 use crate::releases::Releases;
 use crate::requests::Requests;
 
@@ -32,6 +33,7 @@ pub struct Reconciler {
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) requests: Arc<Requests>,
     pub(crate) releases: Arc<Releases>,
+    pub(crate) directory: Arc<dyn TargetDirectory>,
     pub(crate) clock: Clock,
 }
 
@@ -145,6 +147,9 @@ impl Reconciler {
         };
         futures::stream::iter(requests).for_each_concurrent(RESTORED_AT_ONCE, resume).await;
         self.forget_absent_agents().await;
+        if let Err(problem) = self.directory.refresh().await {
+            tracing::warn!("could not list the targets: {problem}");
+        }
     }
 
     /// Finishes the joint moves of tags whose writers were killed.

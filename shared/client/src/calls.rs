@@ -14,6 +14,7 @@ use trtfarm_core::api::{
 };
 use trtfarm_core::fleet::AgentInfo;
 use trtfarm_core::id::{AgentId, JobId, RequestId};
+use trtfarm_core::name::DeviceName;
 use trtfarm_core::name::{Name, Namespace, Reference, Tag};
 use trtfarm_core::scope::{NamePattern, TagPattern};
 use trtfarm_core::signing::PublicKey;
@@ -31,6 +32,8 @@ fn escape(value: impl Display) -> String {
 }
 
 /// A query string, without the parameters that have no value.
+const DEVICES_PER_PAGE: usize = 1000;
+
 fn query<const N: usize>(parameters: [(&str, Option<String>); N]) -> String {
     serde_urlencoded::to_string(parameters.as_slice()).expect("pairs of text can be encoded")
 }
@@ -57,7 +60,7 @@ impl Client {
     }
 
     pub async fn look_up(&self, submission: &Submission) -> Result<Lookup> {
-        self.json(Method::POST, "/v1/lookups", Body::json(submission)).await
+        self.json(Method::POST, "/v1/lookups?order=false", Body::json(submission)).await
     }
 
     pub async fn make_request(&self, request: &NewRequest) -> Result<RequestState> {
@@ -198,7 +201,21 @@ impl Client {
     }
 
     pub async fn followers(&self, target: Option<&TargetId>) -> Result<Followers> {
-        self.get(&format!("/v1/devices?{}", query([("target", text(target))]))).await
+        let mut all = Followers { devices: Vec::new(), next: None };
+        loop {
+            let page = [
+                ("target", text(target)),
+                ("limit", text(Some(DEVICES_PER_PAGE))),
+                ("after", all.next),
+            ];
+            let Followers { devices, next } =
+                self.get(&format!("/v1/devices?{}", query(page))).await?;
+            all.devices.extend(devices);
+            all.next = next;
+            if all.next.is_none() {
+                return Ok(all);
+            }
+        }
     }
 
     pub async fn check_in(
@@ -214,7 +231,18 @@ impl Client {
     }
 
     pub async fn devices(&self, name: &Name, tag: &Tag) -> Result<Devices> {
-        self.get(&format!("{}/devices", tag_path(name, tag))).await
+        let page = async |after: Option<DeviceName>| {
+            let page = query([("limit", text(Some(DEVICES_PER_PAGE))), ("after", text(after))]);
+            self.get::<Devices>(&format!("{}/devices?{page}", tag_path(name, tag))).await
+        };
+        let mut all = page(None).await?;
+        while all.next.is_some() {
+            let Devices { devices, next, .. } = page(all.next).await?;
+            all.devices.extend(devices);
+            all.next = next;
+        }
+        all.devices.sort_by(|a, b| a.device.cmp(&b.device));
+        Ok(all)
     }
 
     pub async fn keys(&self) -> Result<Keys> {

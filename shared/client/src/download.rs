@@ -9,16 +9,19 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
+use futures::future::OptionFuture;
 use http::Method;
 use tokio::time::Instant;
+use trtfarm_core::api::OfferedFile;
 use trtfarm_core::file::{Blob, FileIndex};
 use trtfarm_core::name::Namespace;
 use trtfarm_core::{Code, Context, Digest, Problem, Result};
 
+use crate::direct::Direct;
 use crate::reuse::Reuse;
 use crate::sink::Sink;
 use crate::staged::Staged;
-use crate::window::in_window;
+use crate::window::{MODEST, WIDE, in_window};
 use crate::{Body, Client, OnBytes, blocking};
 
 /// Weights compress by under a tenth, at about ten times this many bytes a second. On a faster link
@@ -72,6 +75,45 @@ fn altered(what: &str, digest: Digest) -> Problem {
     )
 }
 
+/// A file on the farm.
+pub struct RemoteFile<'a> {
+    client: &'a Client,
+    path: String,
+    /// Nobody has vouched for its chunks until their bytes add up to the file.
+    pub index: FileIndex,
+    direct: Option<Direct<'a>>,
+}
+
+impl RemoteFile<'_> {
+    /// The chunk at `position`, checked.
+    pub async fn chunk(&self, position: usize, transfer: &Transfer) -> Result<Bytes> {
+        let bytes = self.unchecked_chunk(position, transfer).await?;
+        let chunk = self.index.chunks[position];
+        if Blob::of(&bytes) == chunk { Ok(bytes) } else { Err(altered("chunk", chunk.sha256)) }
+    }
+
+    async fn unchecked_chunk(&self, position: usize, transfer: &Transfer) -> Result<Bytes> {
+        let chunk = self.index.chunks[position];
+        if let Some(bytes) = transfer.reuse.find(chunk).await {
+            return Ok(bytes);
+        }
+        transfer.pace(chunk.size).await;
+        let direct = OptionFuture::from(self.direct.as_ref().map(|it| it.chunk(position, chunk)));
+        let bytes = match direct.await.flatten() {
+            Some(bytes) => bytes,
+            None => {
+                let takes_zstd = self.client.transport.is_remote() && !transfer.is_fast();
+                let path = format!("{}/chunks/{}", self.path, chunk.sha256);
+                Client { takes_zstd, ..self.client.clone() }
+                    .call(Method::GET, &path, Body::None)
+                    .await?
+            }
+        };
+        transfer.downloaded.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        expand(bytes, chunk.size as usize).ok_or_else(|| altered("chunk", chunk.sha256))
+    }
+}
+
 impl Client {
     /// For a file that a power cut may take.
     pub async fn download(
@@ -86,46 +128,15 @@ impl Client {
         staged.commit_unsynced()
     }
 
-    /// The chunks of a file, which nobody has vouched for until their bytes add up to it.
-    pub async fn index(&self, namespace: &Namespace, blob: Blob) -> Result<FileIndex> {
-        let index: FileIndex =
-            self.get(&format!("/v1/namespaces/{namespace}/files/{}/index", blob.sha256)).await?;
+    /// The way to a file's chunks.
+    pub async fn open(&self, namespace: &Namespace, blob: Blob) -> Result<RemoteFile<'_>> {
+        let path = format!("/v1/namespaces/{namespace}/files/{}", blob.sha256);
+        let OfferedFile { index, direct } = self.get(&format!("{path}/index")).await?;
         if index.file != blob || index.validate().is_err() {
             return Err(altered("file", blob.sha256));
         }
-        Ok(index)
-    }
-
-    /// One chunk of `file`, checked.
-    pub async fn chunk(
-        &self,
-        namespace: &Namespace,
-        file: Blob,
-        chunk: Blob,
-        transfer: &Transfer,
-    ) -> Result<Bytes> {
-        let bytes = self.unchecked_chunk(namespace, file, chunk, transfer).await?;
-        if Blob::of(&bytes) == chunk { Ok(bytes) } else { Err(altered("chunk", chunk.sha256)) }
-    }
-
-    async fn unchecked_chunk(
-        &self,
-        namespace: &Namespace,
-        file: Blob,
-        chunk: Blob,
-        transfer: &Transfer,
-    ) -> Result<Bytes> {
-        if let Some(bytes) = transfer.reuse.find(chunk).await {
-            return Ok(bytes);
-        }
-        transfer.pace(chunk.size).await;
-        let path =
-            format!("/v1/namespaces/{namespace}/files/{}/chunks/{}", file.sha256, chunk.sha256);
-        let takes_zstd = self.transport.is_remote() && !transfer.is_fast();
-        let bytes =
-            Self { takes_zstd, ..self.clone() }.call(Method::GET, &path, Body::None).await?;
-        transfer.downloaded.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        expand(bytes, chunk.size as usize).ok_or_else(|| altered("chunk", chunk.sha256))
+        let direct = (direct && self.uses_bucket()).then(|| Direct::new(self, &path));
+        Ok(RemoteFile { client: self, path, index, direct })
     }
 
     /// Adds a file's bytes to `staged`, and checks the whole of them.
@@ -137,18 +148,17 @@ impl Client {
         transfer: &Transfer,
         on_bytes: OnBytes<'_>,
     ) -> Result<()> {
-        let index = self.index(namespace, blob).await?;
+        let remote = self.open(namespace, blob).await?;
+        let index = &remote.index;
         let (path, file) = staged.share()?;
-        let sink = Sink {
-            file,
-            copy: transfer.reuse.keep(&index, path),
-            is_lasting: !transfer.is_scratch,
-        };
+        let sink =
+            Sink { file, copy: transfer.reuse.keep(index, path), is_lasting: !transfer.is_scratch };
         let (send, chunks) = tokio::sync::mpsc::channel(2);
-        let wanted = index.chunks.clone();
+        let most = if remote.direct.is_some() && !transfer.is_scratch { WIDE } else { MODEST };
+        let wanted =
+            (0..index.chunks.len()).map(|position| remote.unchecked_chunk(position, transfer));
         let feed = async move {
-            let get = |chunk| self.unchecked_chunk(namespace, blob, chunk, transfer);
-            let mut arriving = pin!(in_window(wanted.into_iter().map(get)));
+            let mut arriving = pin!(in_window(most, wanted));
             while let Some(bytes) = arriving.try_next().await? {
                 on_bytes(bytes.len() as u64);
                 if send.send(bytes).await.is_err() {
@@ -163,7 +173,7 @@ impl Client {
             return Err(altered("file", blob.sha256));
         }
         if self.transport.is_remote() {
-            transfer.reuse.expect(staged.destination(), &index);
+            transfer.reuse.expect(staged.destination(), index);
         }
         Ok(())
     }

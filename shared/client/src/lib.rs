@@ -2,6 +2,7 @@
 
 pub mod cache;
 mod calls;
+mod direct;
 pub mod download;
 pub mod reuse;
 mod sink;
@@ -51,6 +52,7 @@ pub struct Client {
     retry_deadline: Duration,
     takes_zstd: bool,
     setbacks: watch::Sender<Option<Problem>>,
+    bucket: Arc<parking_lot::Mutex<direct::BucketState>>,
 }
 
 /// Runs file work off the async threads.
@@ -83,6 +85,7 @@ impl Client {
             retry_deadline: Duration::from_secs(1),
             takes_zstd: false,
             setbacks: watch::Sender::default(),
+            bucket: Arc::default(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,11 +20,19 @@ use url::Url;
 pub const USER_AGENT: &str = concat!("trtfarm/", env!("CARGO_PKG_VERSION"));
 
 const MAX_ANSWER: usize = 64 << 20;
+/// The coordinator can serve the same bytes, so a bucket is given little time.
+const BUCKET_CONNECT_TIME: Duration = Duration::from_secs(3);
+const BUCKET_SILENCE: Duration = Duration::from_secs(15);
 
 /// Carries one request, whose URI is a path under `/v1`. Bodies are small: files move as chunks.
 #[async_trait]
 pub trait Transport: Send + Sync {
     async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>>;
+
+    /// Reads an object at a URL that the farm has signed. No header of the farm's goes with that.
+    async fn get_signed(&self, _url: &str) -> Result<Bytes> {
+        Err(Problem::new(Code::Unsupported, "this farm has no bucket"))
+    }
 
     /// Whether its bytes cross a network.
     fn is_remote(&self) -> bool {
@@ -35,6 +44,9 @@ pub trait Transport: Send + Sync {
 pub struct Http {
     client: reqwest::Client,
     base: String,
+    authorities: Vec<reqwest::Certificate>,
+    /// Made at its first use.
+    to_bucket: OnceLock<reqwest::Result<reqwest::Client>>,
 }
 
 impl Http {
@@ -50,30 +62,61 @@ impl Http {
         if !url.username().is_empty() || url.query().is_some() || url.fragment().is_some() {
             return Err(refuse("cannot hold a user name, a query or a fragment"));
         }
-        let mut client = reqwest::Client::builder()
-            .user_agent(USER_AGENT)
-            .redirect(reqwest::redirect::Policy::none())
-            // A transfer leaves many connections, each with a buffer.
-            .pool_idle_timeout(Duration::from_secs(10))
+        let authorities = match authority.filter(|_| url.scheme() == "https") {
+            Some(path) => read_authorities(path)?,
+            None => Vec::new(),
+        };
+        let mut client = client_builder()
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(Duration::from_secs(MAX_WAIT_SECONDS + 70));
-        if url.scheme() == "http" {
-            // Loading the system's certificates takes time, and fails on a host that has none.
-            client = client.tls_certs_only([]);
-        } else if let Some(path) = authority {
-            let pem = std::fs::read(path)
-                .or_problem(Code::BadInput, format_args!("could not read {}", path.display()))?;
-            let found =
-                reqwest::Certificate::from_pem_bundle(trtfarm_base::text::decode(&pem).as_bytes());
-            client =
-                client.tls_certs_only(found.ok().filter(|it| !it.is_empty()).ok_or_else(|| {
-                    Problem::input(format!("{} holds no certificate", path.display()))
-                        .hint("Give the authority's certificate in PEM.")
-                })?);
+        // Loading the system's certificates takes time, and fails on a host that has none.
+        if url.scheme() == "http" || !authorities.is_empty() {
+            client = client.tls_certs_only(authorities.clone());
         }
         let client = client.build().context("could not set up HTTP")?;
-        Ok(Self { client, base: url.as_str().trim_end_matches('/').to_owned() })
+        let base = url.as_str().trim_end_matches('/').to_owned();
+        Ok(Self { client, base, authorities, to_bucket: OnceLock::new() })
     }
+
+    /// A bucket may have its certificate from a public authority or from the farm's.
+    fn bucket_client(&self, url: &Url) -> reqwest::Result<reqwest::Client> {
+        let client =
+            client_builder().connect_timeout(BUCKET_CONNECT_TIME).read_timeout(BUCKET_SILENCE);
+        match url.scheme() {
+            "http" => client.tls_certs_only([]).build(),
+            _ => client.tls_certs_merge(self.authorities.clone()).build(),
+        }
+    }
+}
+
+fn client_builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(USER_AGENT)
+        .redirect(reqwest::redirect::Policy::none())
+        // A transfer leaves many connections, each with a buffer.
+        .pool_idle_timeout(Duration::from_secs(10))
+}
+
+fn read_authorities(path: &Path) -> Result<Vec<reqwest::Certificate>> {
+    let pem = std::fs::read(path)
+        .or_problem(Code::BadInput, format_args!("could not read {}", path.display()))?;
+    let found = reqwest::Certificate::from_pem_bundle(trtfarm_base::text::decode(&pem).as_bytes());
+    found.ok().filter(|it| !it.is_empty()).ok_or_else(|| {
+        Problem::input(format!("{} holds no certificate", path.display()))
+            .hint("Give the authority's certificate in PEM.")
+    })
+}
+
+/// Past the limit it is cut short, which no check of a chunk or a record passes.
+async fn read_body(answer: &mut reqwest::Response) -> reqwest::Result<Bytes> {
+    let mut bytes =
+        Vec::with_capacity(answer.content_length().map_or(0, |it| it as usize).min(MAX_ANSWER));
+    while bytes.len() <= MAX_ANSWER
+        && let Some(piece) = answer.chunk().await?
+    {
+        bytes.extend_from_slice(&piece);
+    }
+    Ok(bytes.into())
 }
 
 #[async_trait]
@@ -82,21 +125,27 @@ impl Transport for Http {
         true
     }
 
+    async fn get_signed(&self, url: &str) -> Result<Bytes> {
+        let url = Url::parse(url).or_problem(Code::Unavailable, "the bucket's URL is not valid")?;
+        let step =
+            format!("could not read from the bucket at {}", url.origin().ascii_serialization());
+        if url.scheme() != "https" && self.base.starts_with("https:") {
+            let message = format!("{step}: the farm has TLS, and the bucket does not");
+            return Err(Problem::new(Code::Unavailable, message));
+        }
+        let client = self.to_bucket.get_or_init(|| self.bucket_client(&url));
+        let client = client.as_ref().or_problem(Code::Unavailable, &step)?;
+        let get = async { read_body(&mut client.get(url).send().await?.error_for_status()?).await };
+        // Whoever has the URL can read the chunk, so it stays out of messages.
+        get.await.map_err(reqwest::Error::without_url).or_problem(Code::Unavailable, step)
+    }
+
     async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
         let (head, body) = request.into_parts();
         let exchange = async {
             let request = self.client.request(head.method, format!("{}{}", self.base, head.uri));
             let mut answer = request.headers(head.headers).body(body).send().await?;
-            let mut bytes = Vec::with_capacity(
-                answer.content_length().map_or(0, |it| it as usize).min(MAX_ANSWER),
-            );
-            // Past the limit it is cut short, which no check of a chunk or a record passes.
-            while bytes.len() <= MAX_ANSWER
-                && let Some(piece) = answer.chunk().await?
-            {
-                bytes.extend_from_slice(&piece);
-            }
-            let mut response = Response::new(bytes.into());
+            let mut response = Response::new(read_body(&mut answer).await?);
             *response.status_mut() = answer.status();
             Ok(response)
         };

@@ -13,7 +13,7 @@ use trtfarm_core::name::Namespace;
 use trtfarm_core::{Context, Digest, Result};
 
 use crate::split::LocalFile;
-use crate::window::in_window;
+use crate::window::{MODEST, in_window};
 use crate::{Body, Client, OnBytes, blocking};
 
 fn read_range(path: &Path, offset: u64, size: u64) -> Result<Vec<u8>> {
@@ -55,7 +55,7 @@ impl Client {
             }
             let send =
                 |(offset, chunk)| self.send_chunk(namespace, &file.path, offset, chunk, on_bytes);
-            in_window(wanted.into_iter().map(send)).try_collect::<()>().await?;
+            in_window(MODEST, wanted.into_iter().map(send)).try_collect::<()>().await?;
             query = "?sent=true";
         }
     }

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use trtfarm_core::version::Flavor;
 use trtfarm_core::{Context, Result};
 use trtfarm_process::Launch;
 
@@ -72,24 +73,57 @@ pub struct Script<E> {
 impl<E: DeserializeOwned> Script<E> {
     /// Python imports from the script's folder, so `folder` must hold no file named by a user.
     pub fn new<R: Request<Event = E>>(python: &Path, folder: &Path, request: &R) -> Result<Self> {
-        let request_name = format!("{}.json", R::COMMAND);
         let events_path = folder.join(events_name::<R>());
         let write = || -> io::Result<EventFile<E>> {
-            for source in R::SOURCES.iter().chain(FARM_HOST) {
-                let path = folder.join(source.path);
-                fs::create_dir_all(path.parent().unwrap_or(folder))?;
-                fs::write(path, source.text)?;
-            }
-            fs::write(folder.join(&request_name), request_json(request))?;
+            write_sources::<R>(folder)?;
             fs::write(&events_path, "")?;
-            EventFile::open(&events_path)
+            let events = EventFile::open(&events_path)?;
+            // A script that stands by takes it up as soon as it has its name.
+            let unfinished = folder.join("request.part");
+            fs::write(&unfinished, request_json(request))?;
+            fs::rename(unfinished, folder.join(request_name::<R>()))?;
+            Ok(events)
         };
         let events = write().context(format_args!("could not write in {}", folder.display()))?;
-        let mut launch = Launch::new(python);
-        launch.args([R::SOURCES[0].path, R::COMMAND, &request_name]).folder(folder);
-        launch.env("PYTHONUNBUFFERED", "1").env("PYTHONDONTWRITEBYTECODE", "1");
-        Ok(Self { launch, events })
+        Ok(Self { launch: launch::<R>(python, folder), events })
     }
+}
+
+/// A start of `R`'s script that imports `flavor`, and then waits for [`Script::new`] to write its request.
+pub fn standing_by<R: Request>(python: &Path, folder: &Path, flavor: Flavor) -> Result<Launch> {
+    write_sources::<R>(folder).context(format_args!("could not write in {}", folder.display()))?;
+    let mut launch = launch::<R>(python, folder);
+    launch.env("FARM_STAND_BY", serde_json::json!(flavor).as_str().unwrap_or_default());
+    Ok(launch)
+}
+
+/// Whether `folder` holds a request for `R`'s command.
+pub fn has_request<R: Request>(folder: &Path) -> bool {
+    folder.join(request_name::<R>()).exists()
+}
+
+fn request_name<R: Request>() -> String {
+    format!("{}.json", R::COMMAND)
+}
+
+/// A file that is right is left alone, since another script may be importing it.
+fn write_sources<R: Request>(folder: &Path) -> io::Result<()> {
+    for source in R::SOURCES.iter().chain(FARM_HOST) {
+        let path = folder.join(source.path);
+        let has_its_size = path.metadata().is_ok_and(|it| it.len() == source.text.len() as u64);
+        if !has_its_size || fs::read(&path)? != source.text.as_bytes() {
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            fs::write(path, source.text)?;
+        }
+    }
+    Ok(())
+}
+
+fn launch<R: Request>(python: &Path, folder: &Path) -> Launch {
+    let mut launch = Launch::new(python);
+    launch.args([R::SOURCES[0].path, R::COMMAND, &request_name::<R>()]).folder(folder);
+    launch.env("PYTHONUNBUFFERED", "1").env("PYTHONDONTWRITEBYTECODE", "1");
+    launch
 }
 
 /// A file to which a child appends events. Unlike its output, no library writes to it.

@@ -52,8 +52,16 @@ impl Store {
         Ok(self.last_report(name, tag, device).await?.map(|(_, record)| record))
     }
 
-    pub async fn device_names(&self, name: &Name, tag: &Tag) -> Result<Vec<DeviceName>> {
-        self.objects.names(&Folder::devices(&name.namespace, &name.model, tag)).await
+    /// The first `count` devices after `after`, in [`crate::backend::listing_order`].
+    pub async fn device_names(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        after: Option<&DeviceName>,
+        count: usize,
+    ) -> Result<Vec<DeviceName>> {
+        let folder = Folder::devices(&name.namespace, &name.model, tag);
+        self.objects.folders_after(&folder, after.map(DeviceName::as_str), count).await
     }
 
     async fn last_report(
@@ -67,7 +75,16 @@ impl Store {
     }
 
     pub async fn devices(&self, name: &Name, tag: &Tag) -> Result<Vec<DeviceRecord>> {
-        let names = self.device_names(name, tag).await?;
+        let names = self.objects.names(&Folder::devices(&name.namespace, &name.model, tag)).await?;
+        self.reports_of(name, tag, names).await
+    }
+
+    pub async fn reports_of(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        names: Vec<DeviceName>,
+    ) -> Result<Vec<DeviceRecord>> {
         let read = |device: DeviceName| async move { self.last_report(name, tag, &device).await };
         let found: Vec<_> =
             futures::stream::iter(names).map(read).buffered(PARALLEL).try_collect().await?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -181,6 +182,23 @@ impl Store {
         token: String,
     ) -> Result<bool> {
         self.objects.exists(&Item::Uploader { file, token }.within(namespace)).await
+    }
+
+    pub fn signs_urls(&self) -> bool {
+        self.url_signer.is_some()
+    }
+
+    /// Where anyone can read each of `chunks` for `lifetime`. `None` if the store signs no URLs.
+    pub async fn chunk_urls(
+        &self,
+        namespace: &Namespace,
+        chunks: &[Blob],
+        lifetime: Duration,
+    ) -> Result<Option<Vec<String>>> {
+        let Some(signer) = &self.url_signer else { return Ok(None) };
+        let path = |chunk: &Blob| chunk_path(namespace, chunk.sha256).to_string().into();
+        let urls = signer.sign(&Vec::from_iter(chunks.iter().map(path)), lifetime).await?;
+        Ok(Some(urls.into_iter().map(String::from).collect()))
     }
 
     /// A chunk's bytes, checked against its digest.

@@ -3,6 +3,7 @@
 //! Every write is create-only, so the first writer wins and nothing published ever changes. Only
 //! the markers of unfinished work are deleted, and what upkeep finds unused or damaged.
 
+mod ahead;
 pub mod backend;
 mod checksum;
 mod devices;
@@ -42,6 +43,8 @@ pub use crate::path::{Heading, RequestRef};
 pub struct Store {
     objects: Objects,
     clock: Clock,
+    /// Set if chunks may be fetched straight from the bucket.
+    url_signer: Option<backend::UrlSigner>,
     files: Cache<(Namespace, Digest), Arc<FileIndex>, files::ByChunks>,
     /// How many files are being read.
     readers: AtomicUsize,
@@ -60,6 +63,7 @@ impl Store {
         Self {
             objects: Objects::new(backend),
             clock,
+            url_signer: None,
             files: Cache::with_weighter(256, 1 << 21, files::ByChunks),
             readers: AtomicUsize::new(0),
             jobs: Cache::new(4096),
@@ -68,6 +72,18 @@ impl Store {
             devices: Cache::new(65_536),
             sightings: Cache::new(256),
         }
+    }
+
+    #[must_use]
+    pub fn with_url_signer(self, url_signer: Option<backend::UrlSigner>) -> Self {
+        Self { url_signer, ..self }
+    }
+
+    /// Runs `work` with what it is likely to read already asked for. It is called twice, and the
+    /// first time only to learn what it reads. So it must do nothing but read the store, and must
+    /// not depend on one read's being later than another.
+    pub async fn read_ahead<F: Future>(&self, work: impl Fn() -> F) -> F::Output {
+        self.objects.reader.ahead(|| Box::pin(work())).await
     }
 
     /// How many objects this process has written.

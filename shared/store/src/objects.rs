@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -15,7 +16,8 @@ use serde::de::DeserializeOwned;
 use trtfarm_base::problem::causes;
 use trtfarm_core::{Code, Problem, Result, Timestamp, record};
 
-use crate::backend::Backend;
+use crate::ahead::{self, Read, Reader};
+use crate::backend::{Backend, listing_order};
 use crate::checksum;
 use crate::path::{Folder, ObjectPath};
 
@@ -28,7 +30,8 @@ const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 const REPAIR: &str = "Restore it from a backup, or run `trtfarm fsck --repair` and build again.";
 
 pub struct Objects {
-    backend: Backend,
+    backend: Arc<Backend>,
+    pub reader: Arc<Reader>,
     /// The highest number last seen in some folders. It is only a guess.
     newest: Cache<Folder, u64>,
     /// Whether the last write that needed any room has failed.
@@ -36,7 +39,7 @@ pub struct Objects {
     created: AtomicU64,
 }
 
-fn failed(action: &str, path: &Path, error: &Error) -> Problem {
+pub fn failed(action: &str, path: &Path, error: &Error) -> Problem {
     Problem::new(
         Code::Unavailable,
         format!("the store could not {action} {path}: {}", causes(error)),
@@ -70,12 +73,20 @@ impl Entry {
 
 impl Objects {
     pub fn new(backend: Backend) -> Self {
+        let backend = Arc::new(backend);
         Self {
+            reader: Reader::new(Arc::clone(&backend)),
             backend,
             newest: Cache::new(16_384),
             refuses_writes: AtomicBool::new(false),
             created: AtomicU64::new(0),
         }
+    }
+
+    /// For whatever does not go through the reader.
+    async fn store(&self) -> &dyn ObjectStore {
+        ahead::unless_rehearsing().await;
+        &*self.backend.store
     }
 
     /// How many objects it has written.
@@ -91,14 +102,19 @@ impl Objects {
     pub async fn try_create(&self, path: &ObjectPath, bytes: Bytes) -> Result<bool> {
         let path = Path::from(path.to_string());
         let needs_room = !bytes.is_empty();
-        let result =
-            match self.backend.store.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
-                Ok(_) => Ok(true),
-                Err(Error::AlreadyExists { .. }) => Ok(false),
-                Err(error) => Err(failed("write", &path, &error)),
-            };
+        let result = match self
+            .store()
+            .await
+            .put_opts(&path, bytes.clone().into(), PutMode::Create.into())
+            .await
+        {
+            Ok(_) => Ok(true),
+            Err(Error::AlreadyExists { .. }) => Ok(false),
+            Err(error) => Err(failed("write", &path, &error)),
+        };
         if result == Ok(true) {
             self.created.fetch_add(1, Ordering::Relaxed);
+            self.reader.wrote(&path, bytes);
         }
         if needs_room {
             self.refuses_writes.store(result.is_err(), Ordering::Relaxed);
@@ -151,12 +167,7 @@ impl Objects {
     }
 
     pub async fn bytes(&self, path: &ObjectPath) -> Result<Option<Bytes>> {
-        let path = Path::from(path.to_string());
-        match async { self.backend.store.get(&path).await?.bytes().await }.await {
-            Ok(bytes) => Ok(Some(bytes)),
-            Err(Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(failed("read", &path, &error)),
-        }
+        Ok(self.reader.read(Read::Object(Path::from(path.to_string()))).await?.bytes)
     }
 
     pub async fn read<T: DeserializeOwned>(&self, path: &ObjectPath) -> Result<Option<T>> {
@@ -182,7 +193,7 @@ impl Objects {
 
     pub async fn entry(&self, path: &ObjectPath) -> Result<Option<Entry>> {
         let location = Path::from(path.to_string());
-        match self.backend.store.head(&location).await {
+        match self.store().await.head(&location).await {
             Ok(object) => Ok(Some(Entry::new(path.clone(), &object))),
             Err(Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(failed("look up", &location, &error)),
@@ -191,7 +202,7 @@ impl Objects {
 
     pub async fn range(&self, path: &ObjectPath, range: Range<u64>) -> Result<Bytes> {
         let path = Path::from(path.to_string());
-        self.backend.store.get_range(&path, range).await.map_err(|e| failed("read", &path, &e))
+        self.store().await.get_range(&path, range).await.map_err(|e| failed("read", &path, &e))
     }
 
     /// Deletes what writes that were cut short at least `age` ago have left. Returns its size.
@@ -201,7 +212,7 @@ impl Objects {
 
     pub async fn delete(&self, path: &ObjectPath) -> Result<()> {
         let path = Path::from(path.to_string());
-        match self.backend.store.delete(&path).await {
+        match self.store().await.delete(&path).await {
             Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(failed("delete", &path, &error)),
         }
@@ -210,14 +221,31 @@ impl Objects {
     /// The sorted names in `folder`: subfolders as they are, and objects less `.json`. What does not
     /// parse was not put there by trtfarm, and is passed over.
     pub async fn names<T: FromStr + Ord>(&self, folder: &Folder) -> Result<Vec<T>> {
-        let path = Path::from(folder.to_string());
-        let children = self.backend.children(&path).await.map_err(|e| failed("list", &path, &e))?;
-        let decoded = children
-            .iter()
-            .map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy());
-        let mut names: Vec<T> = decoded.filter_map(|name| name.parse().ok()).collect();
+        let listing = self.reader.read(Read::Listing(Path::from(folder.to_string()))).await?;
+        let mut names = Vec::from_iter(listing.names.iter().filter_map(|name| parse_name(name)));
         names.sort();
         Ok(names)
+    }
+
+    /// The first `count` subfolders after `after`, in [`listing_order`]. The rest are not read.
+    pub async fn folders_after<T: FromStr>(
+        &self,
+        folder: &Folder,
+        after: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<T>> {
+        let mut after = after.map(listing_order).unwrap_or_default();
+        let mut found = Vec::new();
+        loop {
+            let wanted = count - found.len();
+            let page = Read::Page(Path::from(folder.to_string()), after, wanted);
+            let names = self.reader.read(page).await?.names;
+            found.extend(names.iter().filter_map(|name| parse_name(name)));
+            match names.last() {
+                Some(last) if names.len() == wanted && found.len() < count => after = last.clone(),
+                _ => return Ok(found),
+            }
+        }
     }
 
     /// Every object below `folder`. Only upkeep may ask this of a large one.
@@ -228,8 +256,8 @@ impl Objects {
                 percent_encoding::percent_decode_str(object.location.as_ref()).decode_utf8_lossy();
             Entry::new(ObjectPath::parse(&text), &object)
         };
-        self.backend
-            .store
+        self.store()
+            .await
             .list(Some(&path))
             .map_ok(entry)
             .try_collect()
@@ -268,6 +296,10 @@ impl Objects {
         self.newest.insert(folder.clone(), number);
         Ok(self.bytes(&path(number)).await?.map(|bytes| (number, bytes)))
     }
+}
+
+fn parse_name<T: FromStr>(escaped: &str) -> Option<T> {
+    percent_encoding::percent_decode_str(escaped).decode_utf8_lossy().parse().ok()
 }
 
 pub fn encode(value: &impl Serialize) -> Bytes {

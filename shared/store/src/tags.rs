@@ -3,6 +3,7 @@
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
 use trtfarm_core::joint::JointMove;
+use trtfarm_core::name::ModelName;
 use trtfarm_core::name::{Name, Namespace, Tag};
 use trtfarm_core::signing::Signed;
 use trtfarm_core::tag::TagRevision;
@@ -20,6 +21,19 @@ impl Store {
     /// Every name in a namespace that has or had a tag, in order.
     pub async fn names(&self, namespace: &Namespace) -> Result<Vec<Name>> {
         let models = self.objects.names(&Folder::tagged_models(namespace)).await?;
+        Ok(models.into_iter().map(|model| Name { namespace: namespace.clone(), model }).collect())
+    }
+
+    /// The first `count` of them after `after`, in [`crate::backend::listing_order`].
+    pub async fn names_after(
+        &self,
+        namespace: &Namespace,
+        after: Option<&ModelName>,
+        count: usize,
+    ) -> Result<Vec<Name>> {
+        let folder = Folder::tagged_models(namespace);
+        let models =
+            self.objects.folders_after(&folder, after.map(ModelName::as_str), count).await?;
         Ok(models.into_iter().map(|model| Name { namespace: namespace.clone(), model }).collect())
     }
 

@@ -33,7 +33,13 @@ fn open_pages_ask_the_store_for_nothing_until_something_happens() {
     assert!(ten_more < first, "{first} requests, and then {ten_more}");
 
     let shows = |word: &str| {
-        refresh("jobs").to_lowercase().split("<main").nth(1).unwrap().contains(&format!(">{word}<"))
+        // The filter above the list has every status as a choice.
+        refresh("jobs")
+            .to_lowercase()
+            .split("<table")
+            .nth(1)
+            .unwrap()
+            .contains(&format!(">{word}<"))
     };
     assert!(shows("queued"));
     let ticket = agent.take();

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{NamedTempFile, TempDir};
 
+use super::repository;
 use super::user::Ran;
 use super::{Disk, User, eventually, tool};
 
@@ -263,6 +264,31 @@ pub struct Nginx {
 
 impl Nginx {
     pub fn start(locations: &str) -> Self {
+        Self::with_block(|port| {
+            format!(
+                "server {{ listen 127.0.0.1:{port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem; {locations} }}"
+            )
+        })
+    }
+
+    /// The site's cache as it is shipped, for the farm behind `front`.
+    pub fn site_cache(front: &Self) -> Self {
+        let shipped = std::fs::read_to_string(repository().join("deploy/site-cache.conf")).unwrap();
+        let authority = front.folder.path().join("cert.pem");
+        Self::with_block(|port| {
+            shipped
+                .replace("farm.example.com:443", front.url.trim_start_matches("https://"))
+                .replace("farm.example.com", "test")
+                .replace("listen 443", &format!("listen 127.0.0.1:{port}"))
+                .replace("/etc/ssl/certs/ca-certificates.crt", authority.to_str().unwrap())
+                .replace("/etc/trtfarm/", "")
+                .replace("/var/cache/nginx/", "")
+                .replace("/run/", "")
+        })
+    }
+
+    /// `block` gives what is in nginx's `http` block, for a port.
+    fn with_block(block: impl FnOnce(u16) -> String) -> Self {
         let folder = TempDir::new().unwrap();
         let port = free_port();
         let certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test \
@@ -274,10 +300,10 @@ impl Nginx {
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {kind};"));
         let config = format!(
-            "daemon off; master_process off; pid pid; events {{}}
-             http {{ access_log access.log; {}
-               server {{ listen 127.0.0.1:{port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem; {locations} }} }}",
-            temporary.concat()
+            "daemon off; master_process off; pid pid; events {{ worker_connections 8192; }}
+             http {{ access_log access.log; {} {} }}",
+            temporary.concat(),
+            block(port)
         );
         std::fs::write(folder.path().join("nginx.conf"), config).unwrap();
         let mut command = Command::new(tool("bin/nginx"));

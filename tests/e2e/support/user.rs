@@ -64,8 +64,12 @@ impl User {
     }
 
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.variables.insert(name.into(), value.as_ref().into());
+        self.set(name, value);
         self
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.variables.insert(name.into(), value.as_ref().into());
     }
 
     pub fn with_all(self, variables: impl IntoIterator<Item = (&'static str, String)>) -> Self {

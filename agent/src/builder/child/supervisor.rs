@@ -13,8 +13,10 @@ use trtfarm_core::{Problem, Result};
 use trtfarm_diagnosis::{Circumstances, Device, Reader};
 use trtfarm_host::script::{BadEvent, EventFile};
 use trtfarm_host::{Gpu, Kind, MemoryGauge, free_memory};
+use trtfarm_process::ChildProcess;
 use trtfarm_process::{Exit, Launch, each_line};
 
+use super::Standby;
 use super::finished::Finished;
 use super::sandbox::Sandbox;
 use crate::builder::protocol::Event;
@@ -38,6 +40,8 @@ pub struct Supervisor<'a> {
     memory_limit: Option<u64>,
     /// Whether CUDA is told to load kernels only when they are used.
     lazy_loading: bool,
+    /// Set if the host has room for children that only wait.
+    standby: Option<&'a Standby>,
 }
 
 impl<'a> Supervisor<'a> {
@@ -57,6 +61,7 @@ impl<'a> Supervisor<'a> {
             started: Instant::now(),
             memory_limit,
             lazy_loading: false,
+            standby: None,
         }
     }
 
@@ -64,14 +69,42 @@ impl<'a> Supervisor<'a> {
         Self { lazy_loading, ..self }
     }
 
+    pub fn with_standby(self, standby: Option<&'a Standby>) -> Self {
+        Self { standby, ..self }
+    }
+
+    /// Starts a child that waits for `command`, if there is room. It only saves time, so whatever
+    /// is wrong with it is left for the start that then takes its place.
+    pub fn stand_by(&self, command: &'static str, launch: impl FnOnce() -> Result<Launch>) {
+        if let Some(standby) = self.standby
+            && let Ok(child) = launch().and_then(|launch| self.start(launch))
+        {
+            standby.add(command, child);
+        }
+    }
+
+    /// The child that waits for `command`, if one does and it was started as one would be now.
+    pub async fn take_ready(&self, command: &str) -> Option<ChildProcess> {
+        let mut child = self.standby?.take(command).await?;
+        if self.lazy_loading {
+            child.kill().await;
+            return None;
+        }
+        Some(child)
+    }
+
     /// Runs a child on the job's GPU. `on_line` sees each line of its output.
     pub async fn run(
         &self,
         role: ChildRole,
-        mut launch: Launch,
-        mut events: Option<EventFile<Event>>,
-        mut on_line: impl FnMut(&str) + Send,
+        launch: Launch,
+        events: Option<EventFile<Event>>,
+        on_line: impl FnMut(&str) + Send,
     ) -> Result<Finished> {
+        self.watch(role, self.start(launch)?, events, on_line).await
+    }
+
+    pub fn start(&self, mut launch: Launch) -> Result<ChildProcess> {
         // An empty list hides every GPU from a build that needs none.
         if let Some(pin) = self.gpu.map_or(Some(""), Gpu::pin) {
             launch.env("CUDA_VISIBLE_DEVICES", pin);
@@ -79,9 +112,19 @@ impl<'a> Supervisor<'a> {
         if self.lazy_loading {
             launch.env("CUDA_MODULE_LOADING", "LAZY");
         }
-        let mut gauge = self.gpu.map(MemoryGauge::new);
         launch.inherit_only(|variable| self.sandbox.passes_on(variable));
-        let mut child = launch.confine(&self.sandbox.words()).spawn(Stdio::piped())?;
+        launch.confine(&self.sandbox.words()).spawn(Stdio::piped())
+    }
+
+    /// Follows a child whose work has just begun, to its end.
+    pub async fn watch(
+        &self,
+        role: ChildRole,
+        mut child: ChildProcess,
+        mut events: Option<EventFile<Event>>,
+        mut on_line: impl FnMut(&str) + Send,
+    ) -> Result<Finished> {
+        let mut gauge = self.gpu.map(MemoryGauge::new);
         let mut reader = Reader::default();
         let mut output = Box::pin(maybe_done(each_line(child.output.take(), |line| {
             self.journal.line(line);

@@ -7,4 +7,5 @@ mod watchdog;
 mod workspace;
 
 pub use self::maker::{PlanMaker, VerifiedPlan};
+pub use self::policy::is_small;
 pub use self::retuner::run;

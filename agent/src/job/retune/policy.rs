@@ -38,13 +38,17 @@ pub fn is_inconclusive(diagnosis: &Diagnosis) -> bool {
         && diagnosis.signs.found_no_kernel
 }
 
+/// A Jetson's memory is its host's too.
+pub fn is_small(target: &Target) -> bool {
+    let small_gib = if target.l4t.is_some() { 4 } else { 2 };
+    target.memory_gib.is_some_and(|gib| gib <= small_gib)
+}
+
 impl RetryPolicy<'_> {
     /// Small devices start frugally. A recipe's program and a plugin may depend on cuDNN, so they
     /// lose it only once it has failed.
     pub fn first(&self) -> BuilderTuning {
-        let small_gib = if self.target.l4t.is_some() { 4 } else { 2 };
-        let is_small = self.target.memory_gib.is_some_and(|gib| gib <= small_gib);
-        if !is_small || !self.tensorrt().times_tactics() {
+        if !is_small(self.target) || !self.tensorrt().times_tactics() {
             return BuilderTuning::default();
         }
         let lazy = BuilderTuning { lazy_loading: self.loads_lazily(), ..BuilderTuning::default() };

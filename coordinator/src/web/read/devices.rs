@@ -1,7 +1,6 @@
 //! The devices that follow a release, and whether each has it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 
 use parking_lot::Mutex;
 use trtfarm_base::words;
@@ -11,6 +10,7 @@ use trtfarm_core::record::DeviceRecord;
 use trtfarm_core::selector::Selector;
 use trtfarm_core::tag::TagRevision;
 use trtfarm_core::target::TargetId;
+use trtfarm_store::backend::listing_order;
 
 use crate::paging::{self, Found};
 use crate::web::visit::Visit;
@@ -51,21 +51,29 @@ impl Device {
 #[derive(Clone)]
 pub enum Census {
     Counted(Vec<Report>),
+    /// There are more than this many.
     TooMany(usize),
 }
 
-/// One model's tag, and the devices that have fetched it.
+/// One model's tag, as its devices follow it.
 struct Following<'a> {
     newest: &'a TagRevision,
-    devices: Vec<DeviceName>,
     /// The earlier revisions that have been read. `gc` may have removed one.
     earlier: Mutex<BTreeMap<u64, Option<TagRevision>>>,
 }
 
 impl<'a> Following<'a> {
-    async fn read(visit: &Visit, newest: &'a TagRevision) -> Result<Self> {
-        let devices = visit.farm.store.device_names(&newest.name, &newest.tag).await?;
-        Ok(Self { newest, devices, earlier: Mutex::default() })
+    fn new(newest: &'a TagRevision) -> Self {
+        Self { newest, earlier: Mutex::default() }
+    }
+
+    async fn devices(
+        &self,
+        visit: &Visit,
+        after: Option<&DeviceName>,
+        count: usize,
+    ) -> Result<Vec<DeviceName>> {
+        visit.farm.store.device_names(&self.newest.name, &self.newest.tag, after, count).await
     }
 
     async fn report(&self, visit: &Visit, device: &DeviceName) -> Result<Option<Report>> {
@@ -99,11 +107,12 @@ impl<'a> Following<'a> {
 }
 
 pub async fn census(visit: &Visit, newest: &TagRevision) -> Result<Census> {
-    let following = Following::read(visit, newest).await?;
-    if following.devices.len() > MAX_COUNTED {
-        return Ok(Census::TooMany(following.devices.len()));
+    let following = Following::new(newest);
+    let devices = following.devices(visit, None, MAX_COUNTED + 1).await?;
+    if devices.len() > MAX_COUNTED {
+        return Ok(Census::TooMany(MAX_COUNTED));
     }
-    let reads = following.devices.iter().map(|device| following.report(visit, device));
+    let reads = devices.iter().map(|device| following.report(visit, device));
     Ok(Census::Counted(super::all(reads.collect()).await?.into_iter().flatten().collect()))
 }
 
@@ -122,29 +131,18 @@ pub async fn list(
     Filter { state, target, after }: Filter,
     limit: usize,
 ) -> Result<Found<DeviceName, Device>> {
-    let all =
-        super::all(tags.iter().map(|newest| Following::read(visit, newest)).collect()).await?;
-    let mut followed = BTreeMap::<&DeviceName, Vec<&Following<'_>>>::new();
-    for following in &all {
-        for device in
-            following.devices.iter().filter(|it| visit.params.finds("device", it.as_str()))
-        {
-            followed.entry(device).or_default().push(following);
-        }
-    }
-    let targets = match target {
-        Some(selector) => Some(matching(visit, &all, &selector).await?),
+    let all = &Vec::from_iter(tags.iter().copied().map(Following::new));
+    let targets = &match target {
+        Some(selector) => Some(matching(visit, all, &selector).await?),
         None => None,
     };
-    let (followed, targets) = (&followed, &targets);
-
-    let leads = |after: Option<DeviceName>, count| async move {
-        let start = after.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
-        let names = followed.range::<DeviceName, _>((start, Bound::Unbounded)).take(count);
-        Ok(names.map(|(name, _)| DeviceName::clone(name)).collect())
-    };
-    let read = |name: DeviceName| async move {
-        let reads = followed[&name].iter().map(|following| following.report(visit, &name));
+    let leads =
+        |after: Option<Lead>, count| next_devices(visit, all, after.map(|it| it.name), count);
+    let read = |Lead { name, follows }| async move {
+        if !visit.params.finds("device", name.as_str()) {
+            return Ok(None);
+        }
+        let reads = follows.iter().map(|at| all[*at].report(visit, &name));
         let mut reports = Vec::from_iter(super::all(reads.collect()).await?.into_iter().flatten());
         if let Some(targets) = targets {
             reports.retain(|report| report.record.targets.iter().any(|id| targets.contains(id)));
@@ -153,7 +151,35 @@ pub async fn list(
         let is_wanted = !device.reports.is_empty() && state.is_none_or(|it| it == device.state());
         Ok(is_wanted.then_some(device))
     };
-    paging::search(after, limit, leads, read).await
+    let after = after.map(|name| Lead { name, follows: Vec::new() });
+    let Found { items, next } = paging::search(after, limit, leads, read).await?;
+    Ok(Found { items, next: next.map(|lead| lead.name) })
+}
+
+#[derive(Clone)]
+struct Lead {
+    name: DeviceName,
+    /// The positions of the tags that it has fetched.
+    follows: Vec<usize>,
+}
+
+async fn next_devices(
+    visit: &Visit,
+    all: &[Following<'_>],
+    after: Option<DeviceName>,
+    count: usize,
+) -> Result<Vec<Lead>> {
+    let pages = all.iter().map(|following| following.devices(visit, after.as_ref(), count));
+    let mut leads = BTreeMap::new();
+    for (at, page) in super::all(pages.collect()).await?.into_iter().enumerate() {
+        for name in page {
+            let lead = leads
+                .entry(listing_order(name.as_str()))
+                .or_insert(Lead { name, follows: Vec::new() });
+            lead.follows.push(at);
+        }
+    }
+    Ok(leads.into_values().take(count).collect())
 }
 
 /// A device names only the ids of its targets, and the plans have the rest.
@@ -163,7 +189,7 @@ async fn matching(
     selector: &Selector,
 ) -> Result<BTreeSet<TargetId>> {
     let mut ids = BTreeSet::new();
-    for following in all.iter().filter(|following| !following.devices.is_empty()) {
+    for following in all {
         let plans = visit.farm.releases.manifests(following.newest).await?;
         ids.extend(
             plans.iter().filter(|it| selector.matches(&it.target)).map(|it| it.target.id().clone()),

@@ -31,6 +31,9 @@ pub struct Devices {
     /// The tag's newest revision.
     pub revision: u64,
     pub devices: Vec<DeviceRecord>,
+    /// Give this as `after` for the next page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<DeviceName>,
 }
 
 /// What a check-in says in its query, which the first release's coordinators pass over.
@@ -57,4 +60,7 @@ pub struct Follower {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Followers {
     pub devices: Vec<Follower>,
+    /// Give this as `after` for the next page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
 }

@@ -3,6 +3,7 @@
 mod attempts;
 mod builds;
 mod devices;
+mod files;
 mod requests;
 mod tags;
 mod upkeep;
@@ -16,6 +17,7 @@ use utoipa::ToSchema;
 pub use self::attempts::*;
 pub use self::builds::*;
 pub use self::devices::*;
+pub use self::files::{LOCATION_LIFETIME, LOCATIONS_PER_PAGE, Locations, OfferedFile};
 pub use self::requests::*;
 pub use self::tags::*;
 pub use self::upkeep::*;

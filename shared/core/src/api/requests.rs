@@ -336,7 +336,8 @@ pub struct Lookup {
     pub missing: Vec<Target>,
     pub targets: Vec<Prospect>,
     /// This moment, in the order of requests.
-    pub order: Serial,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Serial>,
 }
 
 /// What a request would meet on one target.

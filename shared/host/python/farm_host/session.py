@@ -5,10 +5,20 @@ import ctypes
 import importlib
 import os
 import sys
+import time
 from typing import Any, Iterator, List
 
 from . import installation
 from .channel import Error, Events, Failure, require, say
+
+
+def stand_by(flavor: str, request: str) -> None:
+    """Imports TensorRT, which takes no GPU memory, and waits until the file `request` is there."""
+    # A session imports it again, and says what is wrong.
+    with contextlib.suppress(ImportError):
+        importlib.import_module(installation.MODULES[flavor])
+    while not os.path.exists(request):
+        time.sleep(0.005)
 
 
 class Session:

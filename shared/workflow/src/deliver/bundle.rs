@@ -89,17 +89,18 @@ pub async fn write(
         if files.iter().any(|known| known.file == blob) {
             continue;
         }
-        let index = client.index(namespace, blob).await?;
-        let new: Vec<Blob> =
-            index.chunks.iter().copied().filter(|it| seen.insert(it.sha256)).collect();
-        let get = |chunk: &Blob| client.chunk(namespace, blob, *chunk, &transfer);
+        let remote = client.open(namespace, blob).await?;
+        let index = remote.index.clone();
+        let mut new = Vec::from_iter(0..index.chunks.len());
+        new.retain(|position| seen.insert(index.chunks[*position].sha256));
+        let get = |position: &usize| remote.chunk(*position, &transfer);
         let mut arriving = futures::stream::iter(&new).map(get).buffered(8);
         while let Some(bytes) = arriving.try_next().await? {
             on_bytes(bytes.len() as u64);
             append(&bytes)?;
         }
         drop(arriving);
-        chunks.extend(new);
+        chunks.extend(new.into_iter().map(|position| index.chunks[position]));
         files.push(index);
     }
     let format = if matches!(held, Held::One { .. }) { Format::default() } else { Format::SECOND };

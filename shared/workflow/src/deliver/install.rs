@@ -82,6 +82,10 @@ impl Installer<'_> {
                 let meter = self.progress.meter(&path.display().to_string());
                 let count = |bytes| meter.count("fetching", bytes, Some(blob.size));
                 self.client.append_file(namespace, *blob, &file, self.transfer, &count).await?;
+                if let Some(problem) = self.client.take_bucket_failure() {
+                    self.progress
+                        .warn(&format!("{}, so the coordinator sent the file", problem.message));
+                }
             }
             file.sync()?;
             staged.push(file);

@@ -74,7 +74,9 @@ fn devices(model: &ModelRow, tag: &Tag, plan: &ReleasedPlan, census: &Census) ->
     let list = link::of_release("devices", &model.name.namespace, tag)
         .with("name", link::only(&model.name));
     let reports = match census {
-        Census::TooMany(count) => return html! { a href=(list) { (count) " on all targets" } },
+        Census::TooMany(count) => {
+            return html! { a href=(list) { "over " (count) " on all targets" } };
+        }
         Census::Counted(all) => {
             Vec::from_iter(all.iter().filter(|it| it.record.targets.contains(id)))
         }
