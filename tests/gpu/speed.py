@@ -4,6 +4,7 @@ import re
 import statistics
 import subprocess
 import time
+from datetime import datetime
 
 from builds import matched, needs
 
@@ -74,7 +75,11 @@ def first_build(site):
     spread = f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
     phases = build["attempts"][-1]["course"]["phases"]
     course = ", ".join(f"{name} at {start / 1000:.2f} s" for start, name in phases)
-    return f"{own:.2f} s against {peer:.2f} s: {spread}; {course}"
+    started, finished = (
+        datetime.fromisoformat(it) for it in (build["attempts"][-1]["started"], build["finished"])
+    )
+    last = f"of the last {pairs[-1][0]:.2f} s, the job took {(finished - started).total_seconds():.2f}"
+    return f"{own:.2f} s against {peer:.2f} s: {spread}; {last}: {course}"
 
 
 def slower_layer(site):
