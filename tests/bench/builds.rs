@@ -1,5 +1,9 @@
 //! Building MiniLM, beside Polygraphy.
 
+use serde_json::Value;
+use trtfarm_base::time::Clock;
+use trtfarm_core::Timestamp;
+
 use crate::measure::{MINILM, *};
 use crate::simulated;
 use crate::support::*;
@@ -40,6 +44,37 @@ fn parts(user: &User) -> [f64; 3] {
     ]
 }
 
+const STEPS: [&str; 5] = [
+    "Finding TensorRT, and hashing and storing the model",
+    "The agent's getting the model, while Python starts",
+    "TensorRT's parsing and building",
+    "Hashing, storing and publishing the plan",
+    "Writing the plan to `--out`",
+];
+
+/// How long each of those takes in a first build.
+fn steps(user: &User, arguments: &str) -> [f64; STEPS.len()] {
+    settle();
+    let began = Clock::system().now();
+    let (whole, result) = trtfarm(user, &format!("build {arguments} --out plans"));
+    let build = &result["builds"][0];
+    let attempt = &build["attempts"][0];
+    let at = |time: &Value| text(time).parse::<Timestamp>().unwrap().since(began).as_secs_f64();
+    let phase = |name: &str| {
+        let found = list(&attempt["course"]["phases"]).iter().find(|it| it[1] == name).unwrap();
+        at(&attempt["started"]) + found[0].as_f64().unwrap() / 1e3
+    };
+    let ends = [
+        0.0,
+        at(&attempt["started"]),
+        phase("parsing the model"),
+        phase("storing the plan"),
+        at(&build["finished"]),
+        whole,
+    ];
+    std::array::from_fn(|step| ends[step + 1] - ends[step])
+}
+
 pub fn run() {
     let one = format!("{MINILM} -t rtx-sm86");
     let four = format!("{MINILM} {}", four_targets());
@@ -77,6 +112,10 @@ pub fn run() {
     paired("That from a host that has never read the model", &copied, &peer);
     let wait = percentile(waits, 0.99);
     compare("From submitting to an idle agent's having the job, p99", time, wait, peer.median());
+    heading(&["A first local build", "Time"]);
+    for (what, times) in STEPS.iter().zip(series(RUNS, |_| steps(&newcomer(), &one))) {
+        row(what, &[time(times.median())]);
+    }
     heading(&["Alone", "Time"]);
     row("TensorRT's own calls, in a script", &[time(bare.median())]);
     row("One pass of SHA-256 over the plan", &[time(hash.median())]);
