@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt};
 
 const LEAST: usize = 8;
 /// What an agent's memory allows, at up to 1 MiB each.
-pub const MODEST: usize = 24;
+pub const MODEST: usize = 20;
 /// For a device that downloads from a bucket, which has no other work to hold up.
 pub const WIDE: usize = 64;
 const HORIZON: Duration = Duration::from_secs(1);
@@ -59,6 +59,6 @@ mod tests {
             }
             window.size(now)
         });
-        assert_eq!(sizes, [8, 13, 24, 8]);
+        assert_eq!(sizes, [8, 13, 20, 8]);
     }
 }
