@@ -49,6 +49,8 @@ impl Upkeep {
             let has_ended = ended.is_some();
             if has_ended {
                 // A task reads the whole store's records, and the allocator would keep their room.
+                // What was cached meanwhile lies scattered through it, and pins a page apiece.
+                self.store.forget_records();
                 trtfarm_process::heap::release();
             }
             let mut state =

@@ -41,20 +41,29 @@ pub fn run() {
     let jobs = Cell::new(0);
     let sample = async {
         let admin = simulated::client(&farm.url, &farm.admin);
-        heading(&["Minutes", "Jobs", "The coordinator's memory", "NATS's data"]);
+        heading(&[
+            "Minutes",
+            "Jobs",
+            "The coordinator's memory before `gc`",
+            "After `gc`",
+            "Its peak",
+            "NATS's data",
+        ]);
+        let started = tokio::time::Instant::now();
+        let resident = |field| format!("{:.1} MiB", memory(&farm.serve, field));
         for number in 1..=SAMPLES {
-            tokio::time::sleep(SAMPLE_EVERY).await;
+            tokio::time::sleep_until(started + SAMPLE_EVERY * number).await;
+            let (done, before) = (jobs.get(), resident("VmRSS"));
             admin
                 .perform(&Task::Gc(Retention { keep: 1, seconds: 0, dry_run: false }))
                 .await
                 .unwrap();
             let files = files_under(&farm.operator.path("home/nats"));
             let data: u64 = files.iter().flat_map(|it| it.metadata()).map(|it| it.len()).sum();
-            let resident = memory(&farm.serve, "VmRSS");
             let minutes = (SAMPLE_EVERY * number).as_secs() / 60;
             row(
                 &minutes.to_string(),
-                &[jobs.get().to_string(), format!("{resident:.1} MiB"), mib(data as f64)],
+                &[done.to_string(), before, resident("VmRSS"), resident("VmHWM"), mib(data as f64)],
             );
         }
     };

@@ -86,6 +86,12 @@ impl Store {
         self.objects.reader.ahead(|| Box::pin(work())).await
     }
 
+    /// Empties the caches of what upkeep may have removed.
+    pub fn forget_records(&self) {
+        self.files.clear();
+        self.jobs.clear();
+    }
+
     /// How many objects this process has written.
     pub fn writes(&self) -> u64 {
         self.objects.created()
