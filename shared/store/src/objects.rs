@@ -24,6 +24,7 @@ use crate::path::{Folder, ObjectPath};
 /// How many requests one operation has in flight.
 pub const PARALLEL: usize = 32;
 
+const FOLDER_RACES: u32 = 16;
 const CONFLICT_ROUNDS: u32 = 4;
 const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -102,12 +103,15 @@ impl Objects {
     pub async fn try_create(&self, path: &ObjectPath, bytes: Bytes) -> Result<bool> {
         let path = Path::from(path.to_string());
         let needs_room = !bytes.is_empty();
-        let result = match self
-            .store()
-            .await
-            .put_opts(&path, bytes.clone().into(), PutMode::Create.into())
-            .await
-        {
+        let store = self.store().await;
+        let put = || store.put_opts(&path, bytes.clone().into(), PutMode::Create.into());
+        let mut answer = put().await;
+        for _ in 0..FOLDER_RACES {
+            if answer.as_ref().is_err_and(|error| self.backend.lost_its_folder(error)) {
+                answer = put().await;
+            }
+        }
+        let result = match answer {
             Ok(_) => Ok(true),
             Err(Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(failed("write", &path, &error)),
@@ -214,6 +218,7 @@ impl Objects {
         let path = Path::from(path.to_string());
         match self.store().await.delete(&path).await {
             Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
+            Err(error) if self.backend.lost_its_folder(&error) => Ok(()),
             Err(error) => Err(failed("delete", &path, &error)),
         }
     }
@@ -310,4 +315,28 @@ pub fn decode<T: DeserializeOwned>(path: &ObjectPath, bytes: &[u8]) -> Result<T>
     let (object, holds) = checksum::unseal(bytes);
     let record = record::decode(&object, path)?;
     if holds == Some(false) { Err(damaged(path)) } else { Ok(record) }
+}
+
+#[cfg(test)]
+mod tests {
+    use trtfarm_core::Digest;
+    use trtfarm_core::name::Namespace;
+
+    use super::*;
+    use crate::path::Item;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn writers_that_share_a_folder_do_not_fail_when_another_empties_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let objects = &Objects::new(crate::backend::directory(folder.path()).unwrap());
+        let come_and_go = |writer: u8| async move {
+            let item = Item::Upload { period: "now".into(), index: Digest::of([writer]) };
+            let path = item.within(&Namespace::default());
+            for _ in 0..3000 {
+                objects.mark(&path).await.unwrap();
+                objects.delete(&path).await.unwrap();
+            }
+        };
+        futures::future::join_all((0..4).map(come_and_go)).await;
+    }
 }

@@ -36,6 +36,7 @@ POST   ~/uploads index sa
 PUT    ~/chunks/{chunk} frame sa
 GET    ~/files/{file} - sa
 GET    ~/files/{file}/index - sa
+GET    ~/files/{file}/locations - sa
 GET    ~/files/{file}/chunks/{chunk} - sa
 GET    ~/graphs/{digest} - s
 GET    ~/searches/{digest} - s

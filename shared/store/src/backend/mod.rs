@@ -3,6 +3,7 @@
 mod bucket;
 mod directory;
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,6 +41,17 @@ impl Backend {
 
     pub(crate) fn is_local(&self) -> bool {
         matches!(self.place, Place::Directory(_))
+    }
+
+    /// Whether a call failed because a folder went from under it. In a directory, whoever deletes a
+    /// folder's last object removes the folder too, even as another is making or syncing it.
+    pub(crate) fn lost_its_folder(&self, error: &object_store::Error) -> bool {
+        let object_store::Error::Generic { source, .. } = error else { return false };
+        let cause = source.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
+        self.is_local()
+            && cause.is_some_and(|it| {
+                matches!(it.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists)
+            })
     }
 
     /// The names of the folders directly in `path`, and of the objects less `.json`, still escaped.
