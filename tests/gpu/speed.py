@@ -78,7 +78,8 @@ def first_build(site):
     started, finished = (
         datetime.fromisoformat(it) for it in (build["attempts"][-1]["started"], build["finished"])
     )
-    last = f"of the last {pairs[-1][0]:.2f} s, the job took {(finished - started).total_seconds():.2f}"
+    job = (finished - started).total_seconds()
+    last = f"of the last {pairs[-1][0]:.2f} s, the job took {job:.2f}"
     return f"{own:.2f} s against {peer:.2f} s: {spread}; {last}: {course}"
 
 

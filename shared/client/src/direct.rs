@@ -1,6 +1,6 @@
 //! Gets chunks straight from the farm's bucket, where the farm allows that and the bucket answers.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -82,10 +82,10 @@ impl<'a> Direct<'a> {
             return None;
         }
         pages.retain(|_, (asked, _)| asked.elapsed() + MARGIN < LOCATION_LIFETIME);
-        if !pages.contains_key(&first) {
+        if let Entry::Vacant(page) = pages.entry(first) {
             let asked = Instant::now();
             match self.client.get::<Locations>(&format!("{}?from={first}", self.path)).await {
-                Ok(Locations { urls }) => drop(pages.insert(first, (asked, urls))),
+                Ok(Locations { urls }) => _ = page.insert((asked, urls)),
                 // That is how a site's cache asks to be used.
                 Err(Problem { code: Code::NotFound, .. }) => self.client.leave_bucket(None),
                 Err(problem) => self.client.leave_bucket(Some(problem)),
