@@ -44,11 +44,9 @@ fn parts(user: &User) -> [f64; 3] {
     ]
 }
 
-const STEPS: [&str; 5] = [
+const STEPS: [&str; 3] = [
     "Finding TensorRT, and hashing and storing the model",
-    "The agent's getting the model, while Python starts",
-    "TensorRT's parsing and building",
-    "Hashing, storing and publishing the plan",
+    "The job: getting the model, TensorRT's calls, and storing the plan",
     "Writing the plan to `--out`",
 ];
 
@@ -60,18 +58,7 @@ fn steps(user: &User, arguments: &str) -> [f64; STEPS.len()] {
     let build = &result["builds"][0];
     let attempt = &build["attempts"][0];
     let at = |time: &Value| text(time).parse::<Timestamp>().unwrap().since(began).as_secs_f64();
-    let phase = |name: &str| {
-        let found = list(&attempt["course"]["phases"]).iter().find(|it| it[1] == name).unwrap();
-        at(&attempt["started"]) + found[0].as_f64().unwrap() / 1e3
-    };
-    let ends = [
-        0.0,
-        at(&attempt["started"]),
-        phase("parsing the model"),
-        phase("storing the plan"),
-        at(&build["finished"]),
-        whole,
-    ];
+    let ends = [0.0, at(&attempt["started"]), at(&build["finished"]), whole];
     std::array::from_fn(|step| ends[step + 1] - ends[step])
 }
 
