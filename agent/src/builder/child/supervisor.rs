@@ -139,21 +139,21 @@ impl<'a> Supervisor<'a> {
                 break Err(limit);
             }
             tokio::select! {
-                           () = &mut output, if !output_has_ended => output_has_ended = true,
-                           () = tokio::time::sleep(Duration::from_secs(1)) => {}
-                           next = child.next() => match next {
-                               Ok(usage) => {
-                                   self.journal.memory(Some(usage.memory));
-                                   peak.host = peak.host.max(Some(usage.memory));
-                                   if let Some(gauge) = &mut gauge {
-                                       let held = gauge.read(&usage.pids);
-            self.journal.device_memory(held);
-            peak.device = peak.device.max(held);
-                                   }
-                               }
-                               Err(exit) => break Ok(exit),
-                           },
-                       }
+                () = &mut output, if !output_has_ended => output_has_ended = true,
+                () = tokio::time::sleep(Duration::from_secs(1)) => {}
+                next = child.next() => match next {
+                    Ok(usage) => {
+                        self.journal.memory(Some(usage.memory));
+                        peak.host = peak.host.max(Some(usage.memory));
+                        if let Some(gauge) = &mut gauge {
+                            let held = gauge.read(&usage.pids);
+                            self.journal.device_memory(held);
+                            peak.device = peak.device.max(held);
+                        }
+                    }
+                    Err(exit) => break Ok(exit),
+                },
+            }
             if let Some(events) = &mut events {
                 last_event = self.take_in(role, events.read()).or(last_event);
             }

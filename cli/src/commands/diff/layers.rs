@@ -23,14 +23,7 @@ pub struct LayerDiff {
 }
 
 pub async fn submit(client: &Client, revision: &Revision, target: &Target) -> Result<Builds> {
-    let asked = NewBenchmark {
-        name: revision.name.clone(),
-        tag: revision.tag.clone(),
-        revision: Some(revision.revision),
-        targets: vec![target.into()],
-        layers: true,
-        priority: Default::default(),
-    };
+    let asked = NewBenchmark::of_layers(revision, target);
     Ok(client.benchmark(&asked).await?.into())
 }
 

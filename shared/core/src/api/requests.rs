@@ -143,6 +143,20 @@ pub struct NewBenchmark {
     pub priority: Priority,
 }
 
+impl NewBenchmark {
+    /// Times the plan that a revision has for `target`, layer by layer.
+    pub fn of_layers(revision: &super::Revision, target: &crate::target::Target) -> Self {
+        Self {
+            name: revision.name.clone(),
+            tag: revision.tag.clone(),
+            revision: Some(revision.revision),
+            targets: vec![target.into()],
+            layers: true,
+            priority: Default::default(),
+        }
+    }
+}
+
 impl Submission {
     pub fn new<'a>(
         name: Name,

@@ -43,14 +43,7 @@ pub fn section(
     let button = |targets: [&Target; 2]| {
         let mut action = Action::default().then(&page.clone().at("layers"));
         for ((revision, target), parameter) in revisions.into_iter().zip(targets).zip(REQUESTS) {
-            let asked = NewBenchmark {
-                name: revision.name.clone(),
-                tag: revision.tag.clone(),
-                revision: Some(revision.revision),
-                targets: vec![target.into()],
-                layers: true,
-                priority: Default::default(),
-            };
+            let asked = NewBenchmark::of_layers(revision, target);
             action = action.and_post("v1/benchmarks", asked, Some(parameter));
         }
         action.button("", format_args!("Time on {}", targets[1]))
