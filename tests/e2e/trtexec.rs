@@ -253,6 +253,31 @@ fn a_version_is_that_of_the_library_and_is_never_guessed() {
 }
 
 #[test]
+fn the_library_is_the_one_that_a_trtexecs_run_path_leads_the_loader_to() {
+    let (linked, other) = (Trtexec::new("10.9.1.2"), Trtexec::new("10.9.0.34"));
+    for (tags, beside_another) in
+        [("--disable-new-dtags", "10.9.1.2"), ("--enable-new-dtags", "10.9.0.34")]
+    {
+        let user = User::new().with("TRTFARM_TRTEXEC", "built/trtexec");
+        std::fs::create_dir(user.path("built")).unwrap();
+        let banner = "&&&& RUNNING TensorRT.trtexec [TensorRT v100900] [b34] # trtexec";
+        user.write(
+            "built/main.c",
+            format!("#include <stdio.h>\nint main() {{ puts(\"{banner}\"); }}"),
+        );
+        std::os::unix::fs::symlink(linked.path("lib"), user.path("libraries")).unwrap();
+        let flags = format!("-Wl,{tags},-rpath,/absent:$ORIGIN/../libraries");
+        let arguments = ["-o", "built/trtexec", "built/main.c", &flags];
+        Daemon::start(user.program("cc").args(arguments)).finish(0);
+
+        let version =
+            |user: &User| user.json("toolchain list", 0)["toolchains"][0]["version"].clone();
+        assert_eq!(version(&user), "10.9.1.2", "{tags}");
+        assert_eq!(version(&user.with("LD_LIBRARY_PATH", other.path("lib"))), beside_another);
+    }
+}
+
+#[test]
 fn a_plan_that_is_there_or_has_passed_can_still_fail() {
     let trtexec = Trtexec::new("8.5.3.1");
     let user = trtexec.host(A10);

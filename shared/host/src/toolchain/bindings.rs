@@ -37,7 +37,7 @@ impl Imported {
         let stated: Option<TensorRtVersion> = self.version.parse().ok();
         let mut path = self.library.clone();
         if path.is_none() && stated.is_none() && self.flavor == Flavor::Classic {
-            path = loader::find(Vec::new(), release[0]);
+            path = loader::find(release[0]);
         }
         let library = path.map(|path| Library::at(&path));
         let is_the_librarys =

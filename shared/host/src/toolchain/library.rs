@@ -56,11 +56,14 @@ impl Library {
         let asked = || ask(self.path.as_os_str()).filter(is_it);
         let found = self.exported_version().filter(is_it).or_else(written).or_else(asked);
         found.or(fallback.filter(is_it)).ok_or_else(|| {
-let release = join(release, ".");
-let library = self.path.display();
-            Problem::environment(format!("nothing says which build of {release} {library} is")).hint(
-                format!("A plan loads only in the build that made it. Install that TensorRT's headers ({HEADER})."),
-            )
+            let release = join(release, ".");
+            let library = self.path.display();
+            let hint = format!(
+                "A plan loads only in the build that made it. Install that TensorRT's headers \
+                 ({HEADER})."
+            );
+            Problem::environment(format!("nothing says which build of {release} {library} is"))
+                .hint(hint)
         })
     }
 
@@ -115,7 +118,7 @@ let library = self.path.display();
 /// None of them can build.
 pub fn libraries() -> Vec<Toolchain> {
     let installed = |major| {
-        let library = Library::at(&loader::find(Vec::new(), major)?);
+        let library = Library::at(&loader::find(major)?);
         let asked = || ask(library.path.as_os_str());
         let version = library
             .release()

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use trtfarm_base::text::join;
 
+use super::binary::{self, RunPath};
 use crate::sysroot::Sysroot;
 
 pub const LIBRARY_PATH: &str = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
@@ -32,10 +33,20 @@ pub fn library_path(own: Vec<PathBuf>) -> Vec<PathBuf> {
     own.into_iter().chain(inherited).collect()
 }
 
-/// The library of TensorRT `major`, for a program that looks in its `own` folders first.
-pub fn find(own: Vec<PathBuf>, major: u32) -> Option<PathBuf> {
+/// The library of TensorRT `major`, for a program that names no folder itself.
+pub fn find(major: u32) -> Option<PathBuf> {
+    find_in(library_path(Vec::new()), major)
+}
+
+/// The same for `program`, when it is started with its `own` folders first on the library path.
+pub fn find_for(program: &Path, own: Vec<PathBuf>, major: u32) -> Option<PathBuf> {
+    let RunPath { before, after } = binary::run_path(&real(program));
+    find_in([before, library_path(own), after].concat(), major)
+}
+
+fn find_in(folders: Vec<PathBuf>, major: u32) -> Option<PathBuf> {
     let name = library_name("nvinfer", major);
-    let folders = library_path(own).into_iter().chain(system_folders());
+    let folders = folders.into_iter().chain(system_folders());
     folders.map(|folder| folder.join(&name)).find(|path| path.is_file()).map(|path| real(&path))
 }
 

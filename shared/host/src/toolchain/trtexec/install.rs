@@ -48,7 +48,7 @@ pub fn identify(
     (compiled, build): (Release, Option<u32>),
 ) -> Result<(TensorRtVersion, Option<u32>)> {
     let own = own_folders(program);
-    let path = loader::find(own.clone(), compiled[0]).ok_or_else(|| {
+    let path = loader::find_for(program, own.clone(), compiled[0]).ok_or_else(|| {
         Problem::environment(format!("TensorRT {}'s library was not found", compiled[0]))
             .hint(format!("Put the folder that holds it on {LIBRARY_PATH}."))
     })?;
