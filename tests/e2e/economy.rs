@@ -61,6 +61,20 @@ fn a_cache_hit_takes_three_requests_and_a_removed_plan_comes_from_the_cache() {
 }
 
 #[test]
+fn a_cache_hit_for_a_device_takes_three_requests_too() {
+    let farm = Farm::start();
+    let trtexec = Trtexec::new("8.5.3.1");
+    let _agent = farm.agent_on(trtexec.host("Tesla T4,7.5,15360,GPU-1"), "");
+    let proxy = Nginx::start(&format!("location / {{ proxy_pass {}; }}", farm.url));
+    farm.submitter().with_onnx_runtime().build("fixed.onnx -t t4", 0);
+    let ci = proxy.trusted_by(farm.submitter().with_onnx_runtime()).with("TRTFARM_URL", &proxy.url);
+    let build = ci.build("fixed.onnx -t t4", 0);
+    assert_eq!((&build["cached"], &build["verification"]), (&json!(true), &json!("matched")));
+    eventually("the proxy has logged it", || (proxy.count("/v1/builds") == 1).then_some(()));
+    assert_eq!(proxy.count("/v1/"), 3);
+}
+
+#[test]
 fn two_plans_of_a_model_at_hand_take_less_than_one_to_download() {
     let farm = Farm::start();
     let _agent = farm.agent("1.7");

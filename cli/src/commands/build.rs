@@ -84,11 +84,12 @@ pub async fn run(
         together,
         note,
         rebuild: *rebuild,
+        force: args.placement.force,
         priority: *priority,
         time_limit: *time_limit,
     };
     let submitter = Submitter::new(context, &client, &models, placement);
-    if !args.placement.force {
+    if args.dry_run {
         signals.unless_stopped(submitter.vet()).await?;
     }
     if args.dry_run || args.locked {

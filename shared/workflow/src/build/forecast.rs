@@ -46,9 +46,13 @@ impl Submitter<'_> {
         model: &PreparedModel<'_>,
         variant: &Variant<'_>,
     ) -> Result<Vec<Forecast>> {
-        let mut submission = self.plain(model.name, variant);
-        let Lookup { missing: unbuilt, targets, .. } = self.client.look_up(&submission).await?;
-        let unchecked = check::aim(&self.client, &mut submission, variant).await?.lookup.missing;
+        let plain = self.plain(model.name, variant);
+        let mut checked = plain.clone();
+        let (Lookup { missing: unbuilt, targets, .. }, aim) = tokio::try_join!(
+            self.client.look_up(&plain),
+            check::aim(&self.client, &mut checked, variant)
+        )?;
+        let unchecked = aim.lookup.missing;
         let mut all = Vec::new();
         for prospect in targets {
             let action = if variant.inputs.batch.is_some() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use tokio::sync::OnceCell;
 use trtfarm_client::Client;
 use trtfarm_client::download::Transfer;
 use trtfarm_core::api::{Builds, Lookup, NewRequest, Submission};
@@ -40,6 +41,8 @@ pub struct Placement {
     pub together: bool,
     pub note: Note,
     pub rebuild: bool,
+    /// Whether to build even what cannot possibly fit its device.
+    pub force: bool,
     pub priority: Priority,
     pub time_limit: Option<Duration>,
 }
@@ -51,6 +54,8 @@ pub struct Submitter<'a> {
     placement: Placement,
     /// Every file that the request names.
     files: RefCell<Vec<(Namespace, Arc<Attached>)>>,
+    /// What [`Self::vet`] came to.
+    vetted: OnceCell<Result<()>>,
 }
 
 impl<'a> Submitter<'a> {
@@ -61,7 +66,14 @@ impl<'a> Submitter<'a> {
         placement: Placement,
     ) -> Self {
         let client = client.with_retries_for(RETRY_DEADLINE);
-        Self { context, client, models, placement, files: RefCell::default() }
+        Self {
+            context,
+            client,
+            models,
+            placement,
+            files: RefCell::default(),
+            vetted: OnceCell::new(),
+        }
     }
 
     /// A submission that asks for no check and no search.
@@ -80,23 +92,29 @@ impl<'a> Submitter<'a> {
         }
     }
 
-    /// Refuses what cannot possibly fit its device. A plan that is stored has run there, and so has one
-    /// that is to be refitted.
+    /// Refuses the request if any of its models cannot possibly fit its device.
     pub async fn vet(&self) -> Result<()> {
-        let vet = async |model: &PreparedModel<'_>| {
-            for variant in &model.variants {
-                if let Some(graph) = &variant.inputs.graph
-                    && variant.targets.iter().any(|target| target.is_device())
-                {
-                    let Lookup { mut missing, targets, .. } =
-                        self.client.look_up(&self.plain(model.name, variant)).await?;
-                    missing.retain(|own| !targets.iter().any(|it| it.target == *own && it.refits));
-                    vet::refuse(self.context, graph, &variant.inputs.spec, &missing).await?;
-                }
-            }
-            Result::Ok(())
+        if self.placement.force {
+            return Ok(());
+        }
+        let vet_all = async || {
+            try_join_all(self.models.iter().map(|model| self.vet_model(model))).await.map(drop)
         };
-        try_join_all(self.models.iter().map(vet)).await?;
+        self.vetted.get_or_init(vet_all).await.clone()
+    }
+
+    /// A plan that is stored has run on its device, and so has one that is to be refitted.
+    async fn vet_model(&self, model: &PreparedModel<'_>) -> Result<()> {
+        for variant in &model.variants {
+            if let Some(graph) = &variant.inputs.graph
+                && variant.targets.iter().any(|target| target.is_device())
+            {
+                let Lookup { mut missing, targets, .. } =
+                    self.client.look_up(&self.plain(model.name, variant)).await?;
+                missing.retain(|own| !targets.iter().any(|it| it.target == *own && it.refits));
+                vet::refuse(self.context, graph, &variant.inputs.spec, &missing).await?;
+            }
+        }
         Ok(())
     }
 
@@ -203,6 +221,9 @@ impl<'a> Submitter<'a> {
         let Aim { check, on_cpu, lookup } =
             check::aim(&self.client, &mut submission, variant).await?;
         let missing = &lookup.missing;
+        if !missing.is_empty() {
+            self.vet().await?;
+        }
         // A reference takes time, and a plan that has matched before needs none.
         let is_compared =
             |it: &Target| it.is_device() || submission.check_ahead_of_time || on_cpu.contains(it);
