@@ -1,7 +1,7 @@
 //! Taking in what an attempt delivers.
 
 use trtfarm_core::api::Report;
-use trtfarm_core::diagnosis::{Cause, Diagnosis};
+use trtfarm_core::diagnosis::Diagnosis;
 use trtfarm_core::job::{Attempt, Event};
 use trtfarm_core::record::{Ending, JobRecord, Measurement};
 use trtfarm_core::recovery::{Step, Try};
@@ -117,10 +117,8 @@ impl Scheduler {
         why: &Diagnosis,
         tries: &[Try],
     ) -> Option<Target> {
-        use Cause::{LibraryAllocFailed, OutOfDeviceMemory, OutOfHostMemory};
-        let ran_out = matches!(why.cause, OutOfDeviceMemory | LibraryAllocFailed | OutOfHostMemory);
         let could_not_run = tries.last().is_none_or(|last| last.step == Step::Verify);
-        if !ran_out || could_not_run {
+        if !why.cause.is_exhaustion() || could_not_run {
             return None;
         }
         let contents = self.board.contents();

@@ -26,6 +26,13 @@ words! {
     }
 }
 
+impl Cause {
+    /// Whether the GPU or the host had too little memory, whatever the limits that were set.
+    pub fn is_exhaustion(self) -> bool {
+        matches!(self, Self::OutOfDeviceMemory | Self::LibraryAllocFailed | Self::OutOfHostMemory)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Diagnosis {
     pub cause: Cause,

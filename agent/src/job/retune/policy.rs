@@ -72,12 +72,13 @@ impl RetryPolicy<'_> {
         let diagnosis = diagnosis.as_ref()?;
         let building = *step == Step::Build;
         let uncached = BuilderTuning { without_timing_cache: self.has_timing_caches, ..*last };
-        let has_run_out = tries.iter().flat_map(|one| &one.diagnosis).any(is_exhaustion);
+        let has_run_out =
+            tries.iter().flat_map(|one| &one.diagnosis).any(|it| it.cause.is_exhaustion());
         let choices = match diagnosis.cause {
             // Running takes what the plan takes, and the libraries that it uses.
-            _ if !building && is_exhaustion(diagnosis) => vec![self.without_libraries(last)],
+            _ if !building && diagnosis.cause.is_exhaustion() => vec![self.without_libraries(last)],
             _ if !building => vec![],
-            _ if is_exhaustion(diagnosis) => self.leaner(tries, diagnosis.cause, last),
+            _ if diagnosis.cause.is_exhaustion() => self.leaner(tries, diagnosis.cause, last),
             Cause::WatchdogTimeout => {
                 vec![BuilderTuning { watchdog_lifted: self.may_lift_watchdog, ..*last }]
             }
@@ -186,11 +187,6 @@ impl RetryPolicy<'_> {
     }
 }
 
-fn is_exhaustion(diagnosis: &Diagnosis) -> bool {
-    use Cause::{LibraryAllocFailed, OutOfDeviceMemory, OutOfHostMemory};
-    matches!(diagnosis.cause, OutOfDeviceMemory | LibraryAllocFailed | OutOfHostMemory)
-}
-
 fn whole_mib(bytes: u64) -> u64 {
     bytes / MIB * MIB
 }
@@ -207,7 +203,7 @@ pub fn verdict(tries: &[Try]) -> Option<Diagnosis> {
     let may_be_self_inflicted = |index: usize| {
         use Cause::{InsufficientWorkspace, NoImplementation, Unknown};
         matches!(failures[index].1.cause, InsufficientWorkspace | NoImplementation | Unknown)
-            && failures[..index].iter().any(|(_, earlier)| is_exhaustion(earlier))
+            && failures[..index].iter().any(|(_, earlier)| earlier.cause.is_exhaustion())
     };
     let chosen = (0..failures.len()).rfind(|index| !may_be_self_inflicted(*index))?;
     let mut diagnosis = failures[chosen].1.clone();

@@ -72,9 +72,5 @@ impl BatchSearch {
 
 /// Whether a failure shows that a batch is too large. No other kind says anything of its size.
 pub fn is_too_large(cause: Cause) -> bool {
-    use Cause::{InsufficientWorkspace, LibraryAllocFailed, OutOfDeviceMemory, OutOfHostMemory};
-    matches!(
-        cause,
-        OutOfDeviceMemory | InsufficientWorkspace | LibraryAllocFailed | OutOfHostMemory
-    )
+    cause.is_exhaustion() || cause == Cause::InsufficientWorkspace
 }

@@ -54,7 +54,7 @@ fn nothing_is_retried_where_no_change_can_help() {
     for cause in Cause::ALL {
         assert_eq!(tunings(&policy(&rtx, &spec), &[*cause]).len(), 1, "{cause}");
         let retried = tunings(&policy(&classic, &spec), &[*cause]).len() > 1;
-        assert_eq!(retried, is_exhaustion(&Diagnosis::new(*cause, "")), "{cause}");
+        assert_eq!(retried, cause.is_exhaustion(), "{cause}");
         assert_eq!(tries(&policy(&classic, &spec), Step::Verify, &[*cause]).len(), 1);
     }
 }
