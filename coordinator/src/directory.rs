@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
 use trtfarm_base::time::Clock;
 use trtfarm_core::Result;
@@ -107,7 +107,9 @@ pub struct RememberedTargets {
     bus: Arc<dyn Bus>,
     clock: Clock,
     /// The store's account, which is read again whenever an agent arrives.
-    last: Mutex<Option<Arc<Reading>>>,
+    last: parking_lot::Mutex<Option<Arc<Reading>>>,
+    /// Held while the store is read, so that no older reading replaces a newer one.
+    turn: Mutex<()>,
 }
 
 struct Reading {
@@ -120,22 +122,27 @@ struct Reading {
 
 impl RememberedTargets {
     pub fn new(store: Arc<Store>, bus: Arc<dyn Bus>, clock: Clock) -> Self {
-        Self { store, bus, clock, last: Mutex::default() }
+        Self { store, bus, clock, last: Default::default(), turn: Mutex::default() }
     }
 
     async fn reading(&self) -> Result<Arc<Reading>> {
-        self.reading_within(FRESH).await
+        if let Some(reading) = self.fresh() {
+            return Ok(reading);
+        }
+        let turn = self.turn.lock().await;
+        match self.fresh() {
+            Some(reading) => Ok(reading),
+            None => self.read(turn).await,
+        }
     }
 
-    async fn reading_within(&self, age: Duration) -> Result<Arc<Reading>> {
-        let mut last = self.last.lock().await;
+    fn fresh(&self) -> Option<Arc<Reading>> {
         let arrivals = self.bus.mirror().contents().arrivals;
-        if let Some(last) = &*last
-            && last.arrivals == arrivals
-            && last.when.elapsed() < age
-        {
-            return Ok(Arc::clone(last));
-        }
+        self.last.lock().clone().filter(|it| it.arrivals == arrivals && it.when.elapsed() < FRESH)
+    }
+
+    async fn read(&self, _turn: MutexGuard<'_, ()>) -> Result<Arc<Reading>> {
+        let arrivals = self.bus.mirror().contents().arrivals;
         let (all, retired) = tokio::try_join!(self.store.offers(), self.store.retired_targets())?;
         let mut offers = BTreeMap::<_, Vec<_>>::new();
         for offer in all {
@@ -143,7 +150,7 @@ impl RememberedTargets {
         }
         let retired = retired.into_iter().collect();
         let reading = Arc::new(Reading { arrivals, when: Instant::now(), offers, retired });
-        *last = Some(Arc::clone(&reading));
+        *self.last.lock() = Some(Arc::clone(&reading));
         Ok(reading)
     }
 }
@@ -163,12 +170,13 @@ impl TargetDirectory for RememberedTargets {
     }
 
     async fn refresh(&self) -> Result<()> {
-        self.reading_within(Duration::ZERO).await.map(drop)
+        self.read(self.turn.lock().await).await.map(drop)
     }
 
     async fn retire(&self, target: &TargetId) -> Result<()> {
         self.store.set_retired(target, true).await?;
-        *self.last.lock().await = None;
+        let _turn = self.turn.lock().await;
+        *self.last.lock() = None;
         Ok(())
     }
 
