@@ -50,3 +50,30 @@ fn pages_of_devices_have_each_device_once_and_in_order() {
         assert_eq!(listed.get("next"), None);
     }
 }
+
+#[test]
+fn a_warning_reads_only_a_tags_first_thousand_devices_and_says_so() {
+    let farm = Farm::start();
+    let mut larger = played::t4();
+    larger["memory_gib"] = json!(16);
+    let (usual, rare) = (Played::join(&farm, &played::t4()), Played::join(&farm, &larger));
+    usual.release("m:dev", 2, "the next");
+    usual.release("m:prod", 1, "usual");
+    rare.release("m:prod", 1, "rare");
+    let check_in = |number: usize| {
+        let target = if number < 1000 { &usual.target } else { &rare.target };
+        let body = json!({"device": format!("d{number:04}"), "revision": 1, "targets": [target]});
+        let url = format!("{}/v1/namespaces/default/models/m/tags/prod/devices", farm.url);
+        format!("url = {url}\nfail\noauth2-bearer = {}\ndata = {body}\n", farm.admin)
+    };
+    let admin = farm.administrator();
+    admin.write("check-ins", Vec::from_iter((0..=1000).map(check_in)).join("next\n"));
+    let arguments = ["--silent", "--parallel", "--config", "check-ins"];
+    Daemon::start(admin.program("curl").args(arguments)).finish(0);
+
+    let moved = admin.run("tag set m:prod dev --force", 0).stderr;
+    assert_has(&moved, "has lost a target, which none of its first 1000 devices has");
+    let named = "d0009 and 990 more, among its first 1000";
+    assert_has(&admin.run("gc --expire-tags prod=0s --dry-run", 0).stderr, named);
+    assert_has(&admin.run("tag delete m:prod", 0).stderr, named);
+}

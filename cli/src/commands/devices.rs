@@ -1,8 +1,10 @@
 //! `trtfarm devices`.
 
-use trtfarm_base::text::join;
+use std::fmt::Display;
+
+use trtfarm_base::text::{first_few, join};
 use trtfarm_core::Result;
-use trtfarm_core::api::{Follower, Followers};
+use trtfarm_core::api::{DEVICES_WARNED_OF, Follower, Followers};
 use trtfarm_core::name::Tagged;
 use trtfarm_core::record::DeviceRecord;
 
@@ -11,7 +13,13 @@ use crate::subject::Subject;
 use crate::ui::{report, table};
 
 /// How many devices a warning names.
-pub const DEVICES_NAMED: usize = 10;
+const DEVICES_NAMED: usize = 10;
+
+/// The first few of `devices`, for a warning. `is_partial` if the farm did not read all of the tag's.
+pub fn name_some(devices: &[impl Display], is_partial: bool) -> String {
+    let named = first_few(devices, DEVICES_NAMED);
+    if is_partial { format!("{named}, among its first {DEVICES_WARNED_OF}") } else { named }
+}
 
 pub async fn run(context: &Context<'_>, text: Option<&str>) -> Result<()> {
     let client = context.connect().await?;

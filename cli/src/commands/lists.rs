@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use trtfarm_base::size;
-use trtfarm_base::text::{first_few, join, listing};
+use trtfarm_base::text::{join, listing};
 use trtfarm_client::Client;
 use trtfarm_core::api::{AgentStatus, TaggedPlan, TargetStatus};
 use trtfarm_core::name::{DeviceName, Name};
@@ -12,7 +12,7 @@ use trtfarm_core::selector::Selector;
 use trtfarm_core::target::Target;
 use trtfarm_core::{Code, Problem, Result};
 
-use super::devices::DEVICES_NAMED;
+use super::devices::name_some;
 use crate::context::Context;
 use crate::farm::Demand;
 use crate::ui::{report, table};
@@ -125,7 +125,7 @@ pub async fn retire(context: &Context<'_>, selector: Selector) -> Result<()> {
     let target = client.retire(target.id()).await?;
     let devices = BTreeSet::from_iter(followers.iter().map(|it| &it.report.device));
     if !devices.is_empty() {
-        let named = first_few(&Vec::from_iter(&devices), DEVICES_NAMED);
+        let named = name_some(&Vec::from_iter(&devices), false);
         context.ui.warn(&format!("these devices still use {target}: {named}"));
         context.ui.hint(
             "Their fetches fail once a release has no plan for it. Upgrade them first, or start an \

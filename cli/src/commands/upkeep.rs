@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use trtfarm_base::size;
-use trtfarm_base::text::{first_few, join};
+use trtfarm_base::text::join;
 use trtfarm_coordinator::auth::secrets;
 use trtfarm_core::api::{
     AffectedPlan, Checked, Expired, Keys, PinSet, Pins, Retention, Task, TaskResult,
@@ -13,7 +13,7 @@ use trtfarm_core::api::{
 use trtfarm_core::name::Reference;
 use trtfarm_core::{Code, Context as _, Problem, Result};
 
-use super::devices::DEVICES_NAMED;
+use super::devices::name_some;
 use crate::args::{Gc, Key, Pin};
 use crate::context::Context;
 use crate::ui::{report, table};
@@ -40,10 +40,10 @@ pub async fn gc(context: &Context<'_>, args: &Gc) -> Result<()> {
         return Err(other_answer());
     };
     let verb = if it.dry_run { "would delete" } else { "deleted" };
-    for Expired { name, tag, devices } in &it.expired {
+    for Expired { name, tag, devices, has_more_devices } in &it.expired {
         context.ui.say(&format!("{verb} the tag {name}:{tag}"));
         if !devices.is_empty() {
-            let devices = first_few(devices, DEVICES_NAMED);
+            let devices = name_some(devices, *has_more_devices);
             context.ui.warn(&format!("these devices follow {name}:{tag}: {devices}"));
         }
     }

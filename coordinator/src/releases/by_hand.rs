@@ -1,6 +1,6 @@
 //! Promotes one tag, or rolls it back.
 
-use trtfarm_core::api::{Revision, TagMove};
+use trtfarm_core::api::{DEVICES_WARNED_OF, Revision, TagMove};
 use trtfarm_core::id::Serial;
 use trtfarm_core::name::{Name, Tag};
 use trtfarm_core::provenance::Provenance;
@@ -140,10 +140,12 @@ impl Releases {
         let had = before.iter().flat_map(|it| it.manifests.keys());
         let dropped: Vec<_> = had.filter(|target| !manifests.contains_key(target)).collect();
         if !dropped.is_empty() {
-            revision.stranded = self.store.devices(name, tag).await?;
-            revision.stranded.retain(|device| {
+            let (mut devices, next) = self.reports(name, tag, None, DEVICES_WARNED_OF).await?;
+            devices.retain(|device| {
                 made.deleted || device.targets.iter().any(|target| dropped.contains(&target))
             });
+            revision.stranded = devices;
+            revision.has_more_devices = next.is_some();
         }
         Ok(revision)
     }

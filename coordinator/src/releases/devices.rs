@@ -63,7 +63,7 @@ impl Releases {
     }
 
     /// A page of reports, and its last device if more follow.
-    async fn reports(
+    pub(super) async fn reports(
         &self,
         name: &Name,
         tag: &Tag,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use trtfarm_base::time;
-use trtfarm_core::api::{Expired, Expiry};
+use trtfarm_core::api::{DEVICES_WARNED_OF, Expired, Expiry};
 use trtfarm_core::id::Serial;
 use trtfarm_core::name::{Name, Tag};
 use trtfarm_core::tag::{Move, TagRevision};
@@ -33,14 +33,19 @@ impl Releases {
                     };
                     let Some(idle) = self.idle(&name, &tag, span, now).await? else { continue };
                     if dry_run || self.delete_idle(&idle, span, mover).await? {
-                        let devices = self.store.devices(&name, &tag).await?;
-                        let devices = devices.into_iter().map(|it| it.device).collect();
-                        expired.push(Expired { name: name.clone(), tag, devices });
+                        expired.push(self.with_devices(name.clone(), tag).await?);
                     }
                 }
             }
         }
         Ok(expired)
+    }
+
+    async fn with_devices(&self, name: Name, tag: Tag) -> Result<Expired> {
+        let mut devices = self.store.device_names(&name, &tag, None, DEVICES_WARNED_OF + 1).await?;
+        let has_more_devices = devices.len() > DEVICES_WARNED_OF;
+        devices.truncate(DEVICES_WARNED_OF);
+        Ok(Expired { name, tag, devices, has_more_devices })
     }
 
     /// The tag's newest revision, if nothing has happened to the tag for `span`, or is about to.

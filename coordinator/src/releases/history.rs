@@ -106,6 +106,7 @@ impl Releases {
                 ..revision.provenance.clone()
             },
             stranded: Vec::new(),
+            has_more_devices: false,
             plans: try_join_all(revision.manifests.values().copied().map(one))
                 .await?
                 .into_iter()

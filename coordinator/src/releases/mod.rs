@@ -37,6 +37,8 @@ use crate::plans::Plans;
 /// The most tags that move or are read as one.
 const MAX_TAGS: usize = 1000;
 const TAGS_AT_ONCE: usize = 16;
+/// How many names are looked through for one that a misspelt name is near to.
+const NAMES_FOR_A_HINT: usize = 1000;
 const TAGS_IN_A_HINT: usize = 20;
 
 pub struct Releases {
@@ -164,7 +166,7 @@ impl Releases {
         let live = try_join_all(tags.iter().map(|tag| self.store.live_revision(name, tag))).await?;
         let tags = BTreeSet::from_iter(live.into_iter().flatten().map(|revision| revision.tag));
         let hint = if tags.is_empty() {
-            let others = self.store.names(&name.namespace).await?;
+            let others = self.store.names_after(&name.namespace, None, NAMES_FOR_A_HINT).await?;
             let names = Vec::from_iter(others.iter().filter(|it| *it != name).map(Name::to_string));
             match closest(&name.to_string(), names.iter().map(String::as_str)) {
                 Some(near) => format!("Did you mean `{near}`?"),

@@ -74,11 +74,6 @@ impl Store {
         self.objects.newest(&folder, |number| device_path(name, tag, device, number)).await
     }
 
-    pub async fn devices(&self, name: &Name, tag: &Tag) -> Result<Vec<DeviceRecord>> {
-        let names = self.objects.names(&Folder::devices(&name.namespace, &name.model, tag)).await?;
-        self.reports_of(name, tag, names).await
-    }
-
     pub async fn reports_of(
         &self,
         name: &Name,

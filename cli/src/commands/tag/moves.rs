@@ -1,8 +1,8 @@
 //! Promoting, rolling back, deleting and restoring.
 
-use trtfarm_base::text::{first_few, join};
+use trtfarm_base::text::join;
 use trtfarm_client::Client;
-use trtfarm_core::api::{Revision, TagAction, TagMove, TagMoves};
+use trtfarm_core::api::{DEVICES_WARNED_OF, Revision, TagAction, TagMove, TagMoves};
 use trtfarm_core::name::Tagged;
 use trtfarm_core::provenance::Note;
 use trtfarm_core::scope::NamePattern;
@@ -10,7 +10,7 @@ use trtfarm_core::{Code, Problem, Result};
 
 use super::show;
 use crate::args::release::{ModelCommand, Which};
-use crate::commands::devices::DEVICES_NAMED;
+use crate::commands::devices::name_some;
 use crate::context::Context;
 use crate::subject::{AtRevision, Subject, only_tag, warn_if_apart};
 
@@ -160,14 +160,19 @@ async fn move_several(context: &Context<'_>, client: &Client, asked: &TagMoves) 
     Ok(())
 }
 
-fn warn_of_stranded(
-    context: &Context<'_>,
-    Revision { name, tag, deleted, stranded, .. }: &Revision,
-) {
+fn warn_of_stranded(context: &Context<'_>, revision: &Revision) {
+    let Revision { name, tag, deleted, stranded, has_more_devices, .. } = revision;
     if stranded.is_empty() {
+        if *has_more_devices {
+            context.ui.warn(&format!(
+                "{name}:{tag} has lost a target, which none of its first {DEVICES_WARNED_OF} devices has"
+            ));
+            context.ui.hint(&format!("`trtfarm devices {name}:{tag}` lists the others too."));
+        }
         return;
     }
-    let devices = first_few(&Vec::from_iter(stranded.iter().map(|it| &it.device)), DEVICES_NAMED);
+    let devices = Vec::from_iter(stranded.iter().map(|it| &it.device));
+    let devices = name_some(&devices, *has_more_devices);
     let targets = std::collections::BTreeSet::from_iter(stranded.iter().flat_map(|it| &it.targets));
     let state = if *deleted {
         "is deleted".to_owned()

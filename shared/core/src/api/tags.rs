@@ -36,7 +36,13 @@ pub struct Revision {
     /// Only in the answer to a move: the devices whose plan the tag no longer has.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stranded: Vec<DeviceRecord>,
+    /// Whether the tag has more devices than the 1,000 that were looked through for `stranded`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_more_devices: bool,
 }
+
+/// How many of a tag's devices are read in order to warn of them.
+pub const DEVICES_WARNED_OF: usize = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ReleasedPlan {

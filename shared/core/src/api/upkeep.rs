@@ -72,8 +72,10 @@ impl FromStr for Expiry {
 pub struct Expired {
     pub name: Name,
     pub tag: Tag,
-    /// Those that have fetched it.
+    /// The first 1,000 of those that have fetched it.
     pub devices: Vec<DeviceName>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_more_devices: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
