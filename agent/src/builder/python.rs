@@ -118,7 +118,7 @@ pub async fn refit(
 impl Python {
     fn stand_by_for<C: Call>(&self, job: &JobContext<'_>) {
         let launch = || script::standing_by::<C>(&self.0.program, job.folder, job.target.flavor);
-        job.supervisor.stand_by(C::COMMAND, launch);
+        job.supervisor.stand_by(C::ROLE, C::COMMAND, launch);
     }
 
     async fn call<C: Call + Sync>(
@@ -135,7 +135,7 @@ impl Python {
         let Script { launch, events } = Script::new(&self.0.program, job.folder, request)?;
         let child = match ready {
             Some(child) => child,
-            None => job.supervisor.start(launch)?,
+            None => job.supervisor.start(C::ROLE, launch)?,
         };
         let mut log = MemoryLog::default();
         let mut run =

@@ -98,7 +98,7 @@ impl JobRunner<'_> {
         result
     }
 
-    /// Whether a job can have a child that only waits, with a few hundred MB of TensorRT imported.
+    /// Whether a job can spend memory to save time, as on a child that waits with TensorRT imported.
     fn has_room_to_spare(&self, target: &Target) -> bool {
         let available = Sysroot::of_this_host().meminfo("MemAvailable");
         let is_short =

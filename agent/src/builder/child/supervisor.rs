@@ -26,6 +26,7 @@ use crate::journal::Journal;
 const SIGTERM: i32 = 15;
 /// How long output may trail a child's end. Only a process that escaped its keeper holds it longer.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
+const TUNABLES: &str = "GLIBC_TUNABLES";
 
 /// What one attempt's children share.
 #[derive(Clone, Copy)]
@@ -40,7 +41,7 @@ pub struct Supervisor<'a> {
     memory_limit: Option<u64>,
     /// Whether CUDA is told to load kernels only when they are used.
     lazy_loading: bool,
-    /// Set if the host has room for children that only wait.
+    /// Set if the host has memory to spare, as for children that only wait.
     standby: Option<&'a Standby>,
 }
 
@@ -75,9 +76,14 @@ impl<'a> Supervisor<'a> {
 
     /// Starts a child that waits for `command`, if there is room. It only saves time, so whatever
     /// is wrong with it is left for the start that then takes its place.
-    pub fn stand_by(&self, command: &'static str, launch: impl FnOnce() -> Result<Launch>) {
+    pub fn stand_by(
+        &self,
+        role: ChildRole,
+        command: &'static str,
+        launch: impl FnOnce() -> Result<Launch>,
+    ) {
         if let Some(standby) = self.standby
-            && let Ok(child) = launch().and_then(|launch| self.start(launch))
+            && let Ok(child) = launch().and_then(|launch| self.start(role, launch))
         {
             standby.add(command, child);
         }
@@ -101,16 +107,24 @@ impl<'a> Supervisor<'a> {
         events: Option<EventFile<Event>>,
         on_line: impl FnMut(&str) + Send,
     ) -> Result<Finished> {
-        self.watch(role, self.start(launch)?, events, on_line).await
+        self.watch(role, self.start(role, launch)?, events, on_line).await
     }
 
-    pub fn start(&self, mut launch: Launch) -> Result<ChildProcess> {
+    pub fn start(&self, role: ChildRole, mut launch: Launch) -> Result<ChildProcess> {
         // An empty list hides every GPU from a build that needs none.
         if let Some(pin) = self.gpu.map_or(Some(""), Gpu::pin) {
             launch.env("CUDA_VISIBLE_DEVICES", pin);
         }
         if self.lazy_loading {
             launch.env("CUDA_MODULE_LOADING", "LAZY");
+        }
+        // A build touches gigabytes once, and huge pages save most of its page faults. A verifier
+        // gets none, since it runs a plan as production would.
+        if role == ChildRole::Builder
+            && self.standby.is_some()
+            && std::env::var_os(TUNABLES).is_none()
+        {
+            launch.env(TUNABLES, "glibc.malloc.hugetlb=1");
         }
         launch.inherit_only(|variable| self.sandbox.passes_on(variable));
         launch.confine(&self.sandbox.words()).spawn(Stdio::piped())
