@@ -64,6 +64,10 @@ fn usage_problem(error: &clap::Error) -> Problem {
     Problem::input(message.trim_end()).hint(hint)
 }
 
+/// The threads that wait for files take turns, so with a long life a trickle of work keeps all that a
+/// burst has started. The allocator caches freed blocks for each thread, and they pin their pages.
+const IDLE_THREAD_LIFE: std::time::Duration = std::time::Duration::from_millis(100);
+
 fn main() -> ExitCode {
     trtfarm_process::keeper::run_if_asked();
     // ONNX Runtime's library reports usage to its maker unless this is set, here and in children.
@@ -90,7 +94,11 @@ fn run(arguments: Vec<OsString>) -> ExitCode {
             });
             // A coordinator has a file open for each connection, and a fetch for each model.
             trtfarm_process::raise_file_limit();
-            let runtime = tokio::runtime::Runtime::new().expect("the async runtime starts");
+            let runtime = tokio::runtime::Builder::new_multi_thread()
+                .thread_keep_alive(IDLE_THREAD_LIFE)
+                .enable_all()
+                .build()
+                .expect("the async runtime starts");
             let result = runtime.block_on(commands::run(cli, &ui));
             // Threads blocked on a file must not hold up the exit.
             runtime.shutdown_background();
