@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use futures::future::join_all;
+use trtfarm_base::time::Clock;
 use trtfarm_core::api::{Retention, Task};
 
 use crate::measure::*;
@@ -13,7 +14,7 @@ use crate::support::*;
 const AGENTS: usize = 10;
 const JOB_TIME: Duration = Duration::from_secs(4);
 const SAMPLE_EVERY: Duration = Duration::from_secs(300);
-/// `gc` keeps a job's records for an hour, so only the last samples show a store that is steady too.
+/// `gc` keeps a job's records for an hour, so a new store is steady only in the last samples.
 const SAMPLES: u32 = 16;
 
 /// Each job is for a new model under the agent's own name, and its result is read as a device would.
@@ -24,7 +25,8 @@ async fn keep_busy(farm: &Farm, number: usize, jobs: &Cell<u64>) {
     let agent = Agent::join(simulated::client(&farm.url, &farm.admin), &name, &targets[0]).await;
     let work = async {
         for round in 0.. {
-            let model = simulated::upload(&ci, &format!("{name}, version {round}")).await;
+            let model =
+                simulated::upload(&ci, &format!("{name} at {}", Clock::system().now())).await;
             ci.submit(&simulated::request(&name, model, round, &targets)).await.unwrap();
             let assignment = agent.take().await;
             agent.work(&assignment, JOB_TIME).await;
@@ -36,8 +38,19 @@ async fn keep_busy(farm: &Farm, number: usize, jobs: &Cell<u64>) {
     tokio::join!(work, agent.stay_online());
 }
 
+/// With `TRTFARM_BENCH_KEEP`, a run goes on from the store that the last one left.
+fn start_farm() -> Farm {
+    let operator = User::new();
+    if let Some(folder) = std::env::var_os("TRTFARM_BENCH_KEEP") {
+        let home = std::path::absolute(folder).unwrap().join("soak");
+        std::fs::create_dir_all(&home).unwrap();
+        std::os::unix::fs::symlink(home, operator.path("home")).unwrap();
+    }
+    Farm::with(operator, "")
+}
+
 pub fn run() {
-    let farm = Farm::start();
+    let farm = start_farm();
     let jobs = Cell::new(0);
     let sample = async {
         let admin = simulated::client(&farm.url, &farm.admin);
