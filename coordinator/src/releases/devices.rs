@@ -70,11 +70,23 @@ impl Releases {
         after: Option<&DeviceName>,
         limit: usize,
     ) -> Result<(Vec<DeviceRecord>, Option<DeviceName>)> {
+        let (names, next) = self.device_names(name, tag, after, limit).await?;
+        Ok((self.store.reports_of(name, tag, names).await?, next))
+    }
+
+    /// The same page, with only the devices' names.
+    pub(super) async fn device_names(
+        &self,
+        name: &Name,
+        tag: &Tag,
+        after: Option<&DeviceName>,
+        limit: usize,
+    ) -> Result<(Vec<DeviceName>, Option<DeviceName>)> {
         let mut names = self.store.device_names(name, tag, after, limit.saturating_add(1)).await?;
         let has_more = names.len() > limit;
         names.truncate(limit);
         let next = names.last().filter(|_| has_more).cloned();
-        Ok((self.store.reports_of(name, tag, names).await?, next))
+        Ok((names, next))
     }
 
     /// What each device last said of each tag that the caller may read. Up to `limit` reports are

@@ -42,10 +42,8 @@ impl Releases {
     }
 
     async fn with_devices(&self, name: Name, tag: Tag) -> Result<Expired> {
-        let mut devices = self.store.device_names(&name, &tag, None, DEVICES_WARNED_OF + 1).await?;
-        let has_more_devices = devices.len() > DEVICES_WARNED_OF;
-        devices.truncate(DEVICES_WARNED_OF);
-        Ok(Expired { name, tag, devices, has_more_devices })
+        let (devices, next) = self.device_names(&name, &tag, None, DEVICES_WARNED_OF).await?;
+        Ok(Expired { name, tag, devices, has_more_devices: next.is_some() })
     }
 
     /// The tag's newest revision, if nothing has happened to the tag for `span`, or is about to.
